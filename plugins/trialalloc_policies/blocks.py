@@ -1,0 +1,128 @@
+"""Permuted blocks of random sizes, kept separately for each stratum."""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from trialalloc import InvalidInputError
+from trialalloc.policy import (
+    ASSIGNED,
+    Advice,
+    Fact,
+    Floats,
+    Integers,
+    Policy,
+    Prepared,
+    Register,
+    View,
+    hookimpl,
+    in_proportion,
+    kernel,
+)
+from trialalloc.protocol import Protocol
+from trialalloc_policies.ratio import RatioSettings
+
+# Constants: the number of arms, the ratio, each factor's stride, then each size / sum(ratio).
+# Memory: for each stratum, the places that each arm has left in its current block.
+ARMS, RATIO = range(2)
+MAX_STRATA = 10_000
+
+
+class BlockSettings(RatioSettings):
+    sizes: list[Annotated[int, Field(ge=2, le=10_000)]] | None = Field(
+        None,
+        min_length=1,
+        description="Block sizes, each equally likely, and each a multiple of the ratio's sum. "
+        "By default 2, 3 and 4 times that sum.",
+        examples=[[6, 12]],
+    )
+    stratify_by: list[str] | None = Field(
+        None,
+        description="The factors whose combinations have blocks of their own. By default, all.",
+        examples=[["site"]],
+    )
+
+
+def prepare(settings: BlockSettings, protocol: Protocol) -> Prepared:
+    ratio = settings.lowest_terms(protocol)
+    sizes = settings.sizes or [sum(ratio) * multiple for multiple in (2, 3, 4)]
+    for size in sizes:
+        if size % sum(ratio):
+            raise InvalidInputError(
+                f"A block of {size} cannot keep the ratio: use multiples of {sum(ratio)}."
+            )
+    named = protocol.factors if settings.stratify_by is None else settings.stratify_by
+    chosen = {protocol.factor_name(name) for name in named}
+    lengths = [len(levels) if name in chosen else 1 for name, levels in protocol.factors.items()]
+    if (strata := math.prod(lengths)) > MAX_STRATA:
+        raise InvalidInputError(
+            f"The factors make {strata:,} strata, and the limit is {MAX_STRATA:,}. "
+            "Name fewer in stratify_by."
+        )
+    strides = [math.prod(lengths[:f]) * (length > 1) for f, length in enumerate(lengths)]
+    return Prepared(
+        [len(ratio), *ratio, *strides, *(size // sum(ratio) for size in sizes)],
+        memory=strata * len(ratio),
+        uniforms=["block size"],
+    )
+
+
+@kernel
+def decide(view: View, advice: Advice) -> int:
+    start = _block_start(view.levels, view.constants)
+    repeats = _new_block(start, len(view.levels), view.uniforms[0], view.constants, view.memory)
+    for k in range(len(view.arms)):
+        advice.scores[k] = view.memory[start + k] + repeats * view.constants[RATIO + k]
+    return in_proportion(view, advice, advice.scores)
+
+
+@kernel
+def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+    if fact.kind == ASSIGNED:
+        start = _block_start(fact.levels, constants)
+        repeats = _new_block(start, len(fact.levels), fact.uniforms[0], constants, memory)
+        for k in range(int(constants[ARMS])):
+            memory[start + k] += repeats * constants[RATIO + k]
+        # A shadowed trial can assign an arm that has no place left.
+        memory[start + fact.arm] = max(memory[start + fact.arm] - 1, 0)
+
+
+@kernel
+def _block_start(levels: Integers, constants: Floats) -> int:
+    arms, stratum = int(constants[ARMS]), 0
+    for factor in range(len(levels)):
+        stratum += levels[factor] * int(constants[RATIO + arms + factor])
+    return stratum * arms
+
+
+@kernel
+def _new_block(
+    start: int, factors: int, uniform: float, constants: Floats, memory: Floats
+) -> float:
+    """How many times a new block repeats the ratio; 0 while the current block has places."""
+    arms = int(constants[ARMS])
+    for k in range(arms):
+        if memory[start + k] > 0:
+            return 0.0
+    first = RATIO + arms + factors
+    return float(constants[first + int(uniform * (len(constants) - first))])
+
+
+@hookimpl
+def register_policies(register: Register) -> None:
+    register(
+        Policy(
+            name="blocks",
+            summary="Draw from shuffled blocks that each hold the arms in a fixed ratio, "
+            "separately for each stratum.",
+            revision=1,
+            settings=BlockSettings,
+            prepare=prepare,
+            decide=decide,
+            observe=observe,
+            score="places left in block",
+            deterministic=False,
+            guardrails=(),  # either would assign arms that the block has no place for
+        )
+    )

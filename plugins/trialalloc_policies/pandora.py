@@ -1,0 +1,182 @@
+"""Screen arms one cohort at a time, by Weitzman's (1979) rule for opening Pandora's boxes."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from trialalloc import InvalidInputError, index
+from trialalloc.policy import (
+    ALLOCATE,
+    ASSIGNED,
+    OBSERVED,
+    STOP,
+    WAIT,
+    Advice,
+    Fact,
+    Floats,
+    Policy,
+    Prepared,
+    Register,
+    Settings,
+    Situation,
+    View,
+    favour_highest,
+    hookimpl,
+    kernel,
+    pack_priors,
+    posterior,
+    posterior_mean,
+)
+from trialalloc.protocol import Protocol
+
+# Constants: these two, then a pair for each arm, then the priors.
+COHORT, ENDS_ENROLMENT, BOXES = range(3)
+KNOWN, WORTH = range(2)  # WORTH is a known arm's success rate, or a box's reservation value
+# Memory, for each arm's cohort.
+TREATED, LAST_MEMBER, REPORTED, SUCCESSES, FAILURES, PRIZE, FIELDS = range(7)
+
+SMALLEST_DEFAULT_COHORT = 20
+DIGITS = 1e12  # prizes that agree to this precision are tied
+
+
+class PandoraSettings(Settings):
+    cohort: int | None = Field(
+        None,
+        ge=1,
+        description="Participants treated to open one box. By default, all the boxes together "
+        "take half the trial, or 20 each if that is more and fits.",
+        examples=[30],
+    )
+    cost: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The gain in success rate that would just repay opening a box. "
+        "By default 1 / size: one success in a trial of this size.",
+        examples=[0.01],
+    )
+    known_rates: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(
+        {},
+        description="Arms whose success rates are known, such as a standard of care. "
+        "They are boxes already open.",
+        examples=[{"control": 0.3}],
+    )
+    after_selection: Literal["assign-winner", "end-enrolment"] = Field(
+        "assign-winner",
+        description='"assign-winner" gives everyone else the selected arm; "end-enrolment" '
+        "stops the trial.",
+    )
+
+
+def cohort_size(settings: PandoraSettings, protocol: Protocol) -> int:
+    even_share = protocol.size // max(len(protocol.arms) - len(settings.known_rates), 1)
+    return settings.cohort or max(even_share // 2, min(even_share, SMALLEST_DEFAULT_COHORT), 1)
+
+
+def prepare(settings: PandoraSettings, protocol: Protocol) -> Prepared:
+    known = {protocol.arm_number(name): rate for name, rate in settings.known_rates.items()}
+    if len(known) == len(protocol.arms):
+        raise InvalidInputError("Every arm is in known_rates, so there is nothing to screen.")
+    cohort = cohort_size(settings, protocol)
+    if cohort > protocol.size:
+        raise InvalidInputError(f"A cohort of {cohort} does not fit in a trial of {protocol.size}.")
+    cost = 1 / protocol.size if settings.cost is None else settings.cost
+    constants = [cohort, float(settings.after_selection == "end-enrolment")]
+    for k, prior in enumerate(protocol.priors):
+        if k in known:
+            worth = known[k]
+        else:
+            worth = index.reservation_value(index.cohort_prize(cohort, prior), cost)
+        constants += [k in known, _rounded(worth)]
+    return Prepared([*constants, *pack_priors(protocol.priors)], memory=FIELDS * len(protocol.arms))
+
+
+@kernel
+def decide(view: View, advice: Advice) -> int:
+    arms, memory, cohort = view.arms, view.memory, view.constants[COHORT]
+    best_prize = best_closed = -math.inf
+    filling = waiting = False
+    for k in range(len(arms)):
+        advice.scores[k] = view.constants[BOXES + 2 * k + WORTH]
+        if memory[FIELDS * k + REPORTED] == cohort:
+            advice.scores[k] = memory[FIELDS * k + PRIZE]
+        if not arms[k].available:
+            continue
+        if _is_open(view, k):
+            best_prize = max(best_prize, advice.scores[k])
+        else:
+            best_closed = max(best_closed, advice.scores[k])
+            filling |= 0 < memory[FIELDS * k + TREATED] < cohort
+            waiting |= memory[FIELDS * k + TREATED] == cohort
+    if waiting and not filling:
+        return WAIT
+    selecting = not filling and best_prize >= best_closed
+    for k in range(len(arms)):
+        if filling:
+            eligible = 0 < memory[FIELDS * k + TREATED] < cohort
+        else:
+            eligible = _is_open(view, k) == selecting
+        advice.probabilities[k] = advice.scores[k] if eligible else -math.inf
+    favour_highest(view, advice, advice.probabilities)
+    return STOP if selecting and view.constants[ENDS_ENROLMENT] else ALLOCATE
+
+
+@kernel
+def _is_open(view: View, arm: int) -> bool:
+    known = view.constants[BOXES + 2 * arm + KNOWN]
+    return bool(known or view.memory[FIELDS * arm + REPORTED] == view.constants[COHORT])
+
+
+@kernel
+def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+    box = memory[FIELDS * fact.arm : FIELDS * (fact.arm + 1)]
+    if constants[BOXES + 2 * fact.arm + KNOWN]:
+        return
+    if fact.kind == ASSIGNED:
+        if box[TREATED] < constants[COHORT]:
+            box[TREATED] += 1
+            box[LAST_MEMBER] = fact.number
+    elif fact.number <= box[LAST_MEMBER]:  # later outcomes on a winner do not reopen the choice
+        box[REPORTED] += 1
+        if fact.kind == OBSERVED:
+            box[SUCCESSES if fact.value else FAILURES] += 1
+        if box[REPORTED] == constants[COHORT]:
+            priors = constants[BOXES + 2 * (len(memory) // FIELDS) :]
+            belief = posterior(priors, fact.arm, int(box[SUCCESSES]), int(box[FAILURES]))
+            box[PRIZE] = _rounded(posterior_mean(belief, 0, 0))
+
+
+@kernel
+def _rounded(value: float) -> float:
+    return math.floor(value * DIGITS + 0.5) / DIGITS
+
+
+def reason(settings: PandoraSettings, situation: Situation) -> str:
+    protocol, arm = situation.protocol, situation.favoured[0]
+    cohort, treated = cohort_size(settings, protocol), situation.counts[arm].allocated
+    known = protocol.arms.index(arm) in map(protocol.arm_number, settings.known_rates)
+    if known or treated >= cohort:
+        return "Screening was over: no untried arm promised enough to repay trying it."
+    if treated:
+        return f"{arm} was being screened, and had had {treated} of its cohort of {cohort}."
+    return f"It was time to screen a cohort of {cohort} on the most promising untried arm."
+
+
+@hookimpl
+def register_policies(register: Register) -> None:
+    register(
+        Policy(
+            name="pandora",
+            summary="Try the arms one cohort at a time, the most promising first, and select the "
+            "best once no untried arm is worth its cost.",
+            revision=1,
+            settings=PandoraSettings,
+            prepare=prepare,
+            decide=decide,
+            observe=observe,
+            reason=reason,
+            score="prize or reservation value",
+            guardrails=(),  # either would treat people on boxes that are still closed
+        )
+    )

@@ -1,0 +1,26 @@
+"""The allocation ratio, a setting that the non-adaptive policies share."""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from trialalloc import InvalidInputError
+from trialalloc.policy import Settings
+from trialalloc.protocol import Protocol
+
+
+class RatioSettings(Settings):
+    ratio: list[Annotated[int, Field(ge=1, le=1000)]] | None = Field(
+        None,
+        description="The allocation ratio, in the order of the arms. By default it is even.",
+        examples=[[1, 2]],
+    )
+
+    def lowest_terms(self, protocol: Protocol) -> list[int]:
+        ratio = [1] * len(protocol.arms) if self.ratio is None else self.ratio
+        if len(ratio) != len(protocol.arms):
+            raise InvalidInputError(
+                f"ratio needs a number for each of the {len(protocol.arms)} arms, not {ratio}."
+            )
+        return [part // math.gcd(*ratio) for part in ratio]

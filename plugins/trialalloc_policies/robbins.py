@@ -1,0 +1,70 @@
+"""Robbins's (1952) rule, as Kelly (1981, Remark 4.13) states it for any number of arms."""
+
+import math
+
+from pydantic import Field
+
+from trialalloc.policy import (
+    ALLOCATE,
+    Advice,
+    Policy,
+    Register,
+    Settings,
+    Situation,
+    View,
+    favour_highest,
+    hookimpl,
+    kernel,
+)
+
+
+class RobbinsSettings(Settings):
+    spacing: int = Field(
+        1,
+        ge=1,
+        le=1_000_000,
+        description="Forced round r = 0, 1, 2, ... starts after spacing * arms * r^2 participants.",
+    )
+
+
+@kernel
+def decide(view: View, advice: Advice) -> int:
+    arms = view.arms
+    for k in range(len(arms)):
+        advice.scores[k] = arms[k].successes / max(arms[k].successes + arms[k].failures, 1)
+    forced = _forced_arm(view.number, len(arms), int(view.constants[0]))
+    if forced >= 0 and arms[forced].available:
+        advice.probabilities[forced] = 1
+        return ALLOCATE
+    return favour_highest(view, advice, advice.scores)
+
+
+@kernel
+def _forced_arm(number: int, arms: int, spacing: int) -> int:
+    """The arm whose turn it is, or -1 between rounds."""
+    latest_round = int(math.sqrt((number - 1) / (spacing * arms)))
+    place = number - 1 - spacing * arms * latest_round**2
+    return place if place < arms else -1
+
+
+def reason(settings: RobbinsSettings, situation: Situation) -> str:
+    if _forced_arm(situation.number, len(situation.counts), settings.spacing) >= 0:
+        return "This participant fell in a forced round."
+    return "This participant fell between forced rounds, so it went by the success rates."
+
+
+@hookimpl
+def register_policies(register: Register) -> None:
+    register(
+        Policy(
+            name="robbins",
+            summary="Give the arm with the best success rate so far, except in ever rarer "
+            "forced rounds that give each arm in turn.",
+            revision=1,
+            settings=RobbinsSettings,
+            decide=decide,
+            reason=reason,
+            score="success rate",
+            counts_only=True,
+        )
+    )

@@ -1,0 +1,12 @@
+from . import index as index
+from .decision.registry import installed_policies as installed_policies
+from .errors import ConflictError as ConflictError
+from .errors import DatabaseError as DatabaseError
+from .errors import EnrolmentClosedError as EnrolmentClosedError
+from .errors import InvalidInputError as InvalidInputError
+from .errors import NotFoundError as NotFoundError
+from .errors import PolicyError as PolicyError
+from .errors import TrialallocError as TrialallocError
+from .errors import WaitError as WaitError
+from .protocol import Protocol as Protocol
+from .simulation.simulate import simulate as simulate

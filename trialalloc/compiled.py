@@ -1,0 +1,81 @@
+"""The one way that this project and its plugins compile a function."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import IndexDataCacheFile
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The folders whose kernels others compile into their own, each using only those before it.
+_ENGINE = [Path(__file__).parent / name for name in ("index", "policy", "decision")]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a policy's function on first use, with bounds checks, and cache it on disk."""
+    return _compile(function, boundscheck=True, forceinline=True)
+
+
+def unchecked_kernel(function: Function) -> Function:
+    """As `kernel`, without the bounds checks that would keep the engine's loops scalar."""
+    return _compile(function, boundscheck=False, _nrt=True)
+
+
+def leaf_kernel(function: Function) -> Function:
+    """As `unchecked_kernel`, for a function that makes no array and so counts no references."""
+    return _compile(function, boundscheck=False, _nrt=False)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process instead
+        dispatcher.enable_caching()
+        folder = Path(inspect.getfile(function)).parent
+        below = _ENGINE[: _ENGINE.index(folder)] if folder in _ENGINE else _ENGINE
+        cache = dispatcher._cache
+        stamp = [numba.__version__, options, cache._impl.locator.get_source_stamp()]
+        stamp += map(_sources, [*below, folder])
+        cache._cache_file = _CacheFiles(cache.cache_path, cache._impl.filename_base, stamp)
+    return cast(Function, dispatcher)
+
+
+class _CacheFiles(IndexDataCacheFile):
+    """Names each compiled file after everything that went into it.
+
+    numba's own scheme watches only the function's file, so a plugin would go on running an old
+    engine; and its numbered files can be mixed up by processes that compile at the same time.
+    """
+
+    def __init__(self, folder: str, name: str, stamp: object) -> None:
+        super().__init__(folder, name, stamp)  # type: ignore[no-untyped-call]
+        self._folder, self._name, self._stamp = Path(folder), name, _digest(stamp)
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_data(self._file(key))  # type: ignore[no-untyped-call]
+
+    def save(self, key: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk must not stop the computation
+            for path in self._folder.glob(f"{self._name}.*.nbc"):
+                if self._stamp not in path.name:
+                    path.unlink()
+            self._save_data(self._file(key), data)  # type: ignore[no-untyped-call]
+
+    def _file(self, key: Any) -> str:
+        return f"{self._name}.{self._stamp}.{_digest(key)}.nbc"
+
+
+@functools.cache
+def _sources(folder: Path) -> str:
+    return _digest([path.read_bytes() for path in sorted(folder.glob("*.py")) if path.is_file()])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -1,0 +1,119 @@
+"""A protocol joined to its policy: checked, prepared, and ready for any driver to run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numba.core.errors import NumbaError
+from numba.extending import is_jitted
+
+from trialalloc.compiled import leaf_kernel
+from trialalloc.decision import passing
+from trialalloc.decision.registry import installed_policies
+from trialalloc.decision.step import NOT_A_DISTRIBUTION, NOT_A_VERDICT, Rules
+from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
+from trialalloc.policy import Advice, Fact, Floats, Policy, View
+from trialalloc.policy.view import ARM
+from trialalloc.protocol import Protocol, validated
+from trialalloc.text import quoted
+
+MAX_UNIFORMS = 32
+
+
+@leaf_kernel
+def _observe_nothing(fact: Fact, constants: Floats, memory: Floats) -> None:
+    return None
+
+
+class Design:
+    def __init__(self, protocol: Protocol, policy: Policy | None = None) -> None:
+        self.policy = policy = policy or installed_policies()[protocol.policy.name]
+        for guardrail, value in protocol.guardrails:
+            if value and guardrail not in policy.guardrails:
+                raise InvalidInputError(
+                    f"{guardrail} = {value} would corrupt the policy {quoted(policy.name)}. "
+                    "Set it to 0."
+                )
+        with self.blaming_policy():
+            self.settings = validated(lambda: policy.settings(**protocol.policy.settings), "policy")
+            # With its defaults written out, a protocol means the same under a later plugin.
+            chosen = {"name": policy.name} | self.settings.model_dump(mode="json", exclude_none=True)
+            self.protocol = protocol.replace(policy=chosen)
+            self.prepared = policy.prepare(self.settings, self.protocol)
+            self.constants = np.array(self.prepared.constants, dtype=np.float64).ravel()
+            if len(self.prepared.uniforms) > MAX_UNIFORMS:
+                raise ValueError(f"at most {MAX_UNIFORMS} uniforms can be had for one decision")
+        guardrails = protocol.guardrails
+        self.rules = Rules(guardrails.burn_in, float(guardrails.min_probability or 0))
+        self.observe = policy.observe or _observe_nothing
+
+    def check_fit_for_live_use(self) -> None:
+        if self.protocol.blinded:
+            raise InvalidInputError(
+                "This version cannot run a blinded trial: its output shows the arms."
+            )
+        if self.policy.deterministic and self.protocol.guardrails.min_probability is None:
+            example = 0.1 if "min_probability" in self.policy.guardrails else 0
+            raise InvalidInputError(
+                f"Under {quoted(self.policy.name)} the next arm can be foreseen, which regulators "
+                "advise against (ICH E9, 2.3.2). A live trial must state min_probability under "
+                f"[guardrails], for example min_probability = {example}. "
+                "0 is allowed, and goes on the record."
+            )
+
+    def workspace(self) -> tuple[View, Advice, Floats]:
+        """Fresh arrays for the step: an empty trial's view, advice, and final probabilities."""
+        count, factors = len(self.protocol.arms), self.protocol.factors
+        arms = np.zeros(count, ARM).view(np.recarray)
+        arms["available"] = True
+        most_levels = max(map(len, factors.values()), default=0)
+        view = View(
+            number=1,
+            arms=arms,
+            levels=np.zeros(len(factors), np.int64),
+            margins=np.zeros((len(factors), most_levels, count), np.int64),
+            uniforms=np.zeros(len(self.prepared.uniforms)),
+            constants=self.constants.copy(),
+            memory=np.zeros(self.prepared.memory),
+            scratch=np.zeros(self.prepared.scratch),
+            explain=False,
+        )
+        return view, Advice(np.zeros(count), np.full(count, np.nan)), np.zeros(count)
+
+    def driver(self, function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        """`function` compiled for these types, or its source if the policy is plain Python."""
+        if not (is_jitted(self.policy.decide) and is_jitted(self.observe)):
+            return function.py_func  # type: ignore[no-any-return]
+        kernels: Any = (self.policy.decide, passing.DECIDE), (self.observe, passing.OBSERVE)
+        with self.blaming_policy():
+            for compiled, kind in kernels:
+                compiled.compile(kind.signature)
+        return function.compile(arguments)  # type: ignore[no-any-return]
+
+    @contextmanager
+    def blaming_policy(self) -> Iterator[None]:
+        name = quoted(self.policy.name)
+        try:
+            yield
+        except TrialallocError:
+            raise
+        except NumbaError as error:
+            raise PolicyError(
+                f"numba cannot compile the policy {name}. Without @kernel it would run as plain "
+                f"Python.\n{error}"
+            ) from error
+        except (Exception, SystemExit) as error:
+            raise PolicyError(
+                f"The policy {name} raised {type(error).__name__}: {error}"
+            ) from error
+
+    def check_verdict(self, verdict: int, advice: Advice) -> None:
+        name = quoted(self.policy.name)
+        if verdict == NOT_A_VERDICT:
+            raise PolicyError(f"The policy {name} did not return ALLOCATE, WAIT or STOP.")
+        if verdict == NOT_A_DISTRIBUTION:
+            raise PolicyError(
+                f"The policy {name} gave {advice.probabilities.tolist()}, "
+                "which is not a probability distribution over the available arms."
+            )

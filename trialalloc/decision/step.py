@@ -1,0 +1,82 @@
+"""The decision step. Live trials, verification, simulation and replay all run this one source.
+
+Its functions are plain Python when Python calls them, and are compiled into compiled callers.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from numba.extending import register_jitable
+
+from trialalloc.decision.passing import by_reference
+from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, Floats, View
+
+# Raise this whenever a change here could alter a decision, and keep the old rules for `verify`.
+RULES_REVISION = 1
+
+NOT_A_VERDICT = -1
+NOT_A_DISTRIBUTION = -2
+
+_step = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
+
+
+class Rules(NamedTuple):
+    burn_in: int
+    floor: float
+
+
+@_step
+def step(
+    decide: Callable[[View, Advice], int], rules: Rules, view: View, advice: Advice, final: Floats
+) -> int:
+    """Fill `advice` from the policy, and `final` with its probabilities after the guardrails."""
+    arms, proposed = view.arms, advice.probabilities
+    if view.number <= rules.burn_in:
+        _burn_in(rules.burn_in, view, final)
+        return ALLOCATE
+    for k in range(len(arms)):
+        proposed[k] = 0.0
+    verdict = decide(by_reference(view), by_reference(advice))
+    if verdict == WAIT:
+        return WAIT
+    if verdict != ALLOCATE and verdict != STOP:
+        return NOT_A_VERDICT
+    total, available, valid = 0.0, 0, True
+    for k in range(len(arms)):
+        total += proposed[k]
+        available += arms[k].available
+        valid &= (proposed[k] == 0) | (arms[k].available & (proposed[k] > 0))
+    if not (valid and abs(total - 1) <= 1e-9):
+        return NOT_A_DISTRIBUTION
+    # A mixture, because clipping and renormalising would take an arm back below the floor.
+    floor = rules.floor if verdict == ALLOCATE else 0.0
+    for k in range(len(arms)):
+        final[k] = floor * arms[k].available + (1 - available * floor) * proposed[k]
+    return verdict
+
+
+@_step
+def _burn_in(length: int, view: View, final: Floats) -> None:
+    """One permuted block, so that only its last few places can be foreseen."""
+    arms = view.arms
+    places = length // len(arms)
+    total = 0.0
+    while total == 0:  # places beyond a whole number for each arm go to different arms
+        for k in range(len(arms)):
+            final[k] = max(places - arms[k].allocated, 0) * arms[k].available
+            total += final[k]
+        places += 1
+    for k in range(len(arms)):
+        final[k] /= total
+
+
+@_step
+def draw(probabilities: Floats, uniform: float) -> int:
+    """The first arm at which the running total of the probabilities passes `uniform`."""
+    arm, total = 0, 0.0
+    for k in range(len(probabilities) - 1):
+        total += probabilities[k]
+        arm += total <= uniform
+    while arm > 0 and probabilities[arm] == 0:  # the total fell a rounding error short of 1
+        arm -= 1
+    return arm

@@ -1,0 +1,6 @@
+"""Gittins indices and their relatives, with error bounds. Knows nothing of trials."""
+
+import lazy_loader
+
+# The names are listed in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

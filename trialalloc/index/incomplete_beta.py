@@ -1,0 +1,59 @@
+"""Integrals of a Beta density over part of (0, 1), accurate far into its tails.
+
+SciPy's cannot be called from cached kernels, and underflow where the data contradict a prior.
+"""
+
+import math
+
+from trialalloc.compiled import leaf_kernel
+
+
+@leaf_kernel
+def log_mass_and_mean(alpha: float, beta: float, low: float, high: float) -> tuple[float, float]:
+    """The log of the integral of x^(alpha-1) (1-x)^(beta-1) from `low` to `high`, and the mean
+    of x there. Where `low` equals `high`, the integrand's value at that point."""
+    if low == high:
+        return _log_edge(alpha - 1, beta - 1, low), low
+    pivot = (alpha + 1) / (alpha + beta + 2)
+    straddles = low < pivot <= high
+    # Everything below is in units of exp(scale), the largest term, so that nothing underflows.
+    if straddles:
+        scale = math.lgamma(alpha) + math.lgamma(beta) - math.lgamma(alpha + beta)
+    else:
+        scale = _log_edge(alpha, beta, high if high < pivot else low)
+    mass, moment = 1.0 * straddles, 0.0
+    for end, sign in ((low, -1.0), (high, 1.0)):
+        edge = math.exp(_log_edge(alpha, beta, end) - scale) if 0 < end < 1 else 0.0
+        if edge > 0:
+            moment -= sign * edge
+            if end < pivot:
+                mass += sign * edge * _continued_fraction(alpha, beta, end) / alpha
+            else:
+                mass -= sign * edge * _continued_fraction(beta, alpha, 1 - end) / beta
+    if mass <= 0:  # the interval is too narrow to register
+        return -math.inf, low
+    mean = (alpha + moment / mass) / (alpha + beta)
+    return scale + math.log(mass), min(max(mean, low), high)
+
+
+@leaf_kernel
+def _log_edge(alpha: float, beta: float, x: float) -> float:
+    return alpha * math.log(x) + beta * math.log1p(-x)
+
+
+@leaf_kernel
+def _continued_fraction(alpha: float, beta: float, x: float) -> float:
+    """DLMF 8.17.22, by Lentz's method. It converges quickly for x left of the mode."""
+    upper, lower = 1.0, 1 / (1 - (alpha + beta) * x / (alpha + 1))
+    value = lower
+    for m in range(1, 100_000):
+        middle = alpha + 2 * m
+        even = m * (beta - m) * x / ((middle - 1) * middle)
+        odd = -(alpha + m) * (alpha + beta + m) * x / (middle * (middle + 1))
+        for term in (even, odd):
+            lower = 1 / (1 + term * lower)
+            upper = 1 + term / upper
+            value *= lower * upper
+        if abs(lower * upper - 1) < 1e-15:
+            break
+    return value

@@ -1,0 +1,87 @@
+"""The search for one index: Newton's method from below, then a check from above.
+
+The advantage of pulling is convex and falling in the charge, and the index is its root. So any
+tangent of a pessimistic sweep meets zero below the index, and any charge at which an optimistic
+sweep shows no advantage lies above it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trialalloc.compiled import leaf_kernel, unchecked_kernel
+from trialalloc.index.belief import ALPHA, BETA, is_beta, posterior_mean
+from trialalloc.index.sweep import STATE, Problem, annuity, deeper, sweep
+
+FIRST_DEPTH = 16
+TRIM_SHARE = 0.05  # of the tolerance, spent on keeping the band narrow
+
+
+class Search(NamedTuple):
+    lower: float
+    upper: float
+    value: float  # the best estimate so far
+    depth: int
+    duration: float  # the slope of the advantage near its root
+    settled: bool  # Newton's method has done what it can at this depth
+
+
+@leaf_kernel
+def rounding(discount: float, pulls: float) -> float:
+    """How far rounding error could move a bound."""
+    return 1e-12 + 2e-16 * annuity(discount, pulls)
+
+
+@leaf_kernel
+def begin(problem: Problem) -> Search:
+    """Bounds that need no sweep. docs/index-methods.md derives the upper ones."""
+    belief, discount, pulls = problem
+    mean = posterior_mean(belief, 0, 0)
+    if discount == 1:
+        upper = 1.0
+    elif is_beta(belief):
+        reach = (discount / (belief[0, ALPHA] + belief[0, BETA] + 1)) ** 2 / (1 - discount)
+        spread = math.sqrt(reach * (mean * (1 - mean) + reach / 4))
+        upper = (mean + reach / 2 + spread) / (1 + reach)
+    else:
+        variance = max(mean * (posterior_mean(belief, 1, 0) - mean), 0.0) + 1e-12
+        upper = mean + discount * math.sqrt(variance / (1 - discount)) / 2
+    margin = rounding(discount, pulls)
+    lower, upper = max(mean - margin, 0.0), min(upper + margin, 1.0)
+    return Search(lower, upper, (lower + upper) / 2, FIRST_DEPTH, 1.0, False)
+
+
+@unchecked_kernel
+def advance(problem: Problem, tolerance: float, search: Search) -> Search:
+    """Make one sweep. Repeat until the bounds are within `tolerance` of each other."""
+    belief, discount, pulls = problem
+    lower, upper, _, depth, duration, settled = search
+    depth = int(min(depth, pulls))
+    margin = rounding(discount, pulls)
+    states = np.zeros(1, STATE)
+    root = states[0]
+    root.mean = posterior_mean(belief, 0, 0)
+    room = 0.999 * tolerance - margin
+    charge = lower + room * settled
+    sweep(problem, charge, depth, TRIM_SHARE * room * duration, settled, states)
+    step = root.advantage / root.duration
+    if not settled:
+        lower = max(lower, charge + step - margin)
+        settled = step <= max(0.1 * (lower - root.mean), room)
+        return Search(lower, upper, lower, depth, root.duration, settled)
+    if step > 0:
+        depth = deeper(depth, discount, 2 * (1 + step / room))
+        return Search(lower, upper, lower, depth, duration, False)
+    upper = min(upper, charge + margin)
+    value = min(max(lower, (lower + charge + step) / 2 - TRIM_SHARE * room / 2), upper)
+    return Search(lower, upper, value, depth, duration, True)
+
+
+@unchecked_kernel
+def solve(problem: Problem, tolerance: float) -> Search:
+    """Bounds on the index that are at most `tolerance` apart."""
+    search = begin(problem)
+    while search.upper - search.lower > tolerance:
+        search = advance(problem, tolerance, search)
+    return search

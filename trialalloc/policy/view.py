@@ -1,0 +1,54 @@
+"""What a policy's kernels are given, and what they give back. The same compiled or not."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+# What `decide` returns.
+ALLOCATE = 0  # draw this participant's arm from the probabilities
+WAIT = 1  # refuse for now: a pending outcome is needed
+STOP = 2  # end enrolment, and select an arm; the probabilities say which
+
+# The kinds of fact.
+ASSIGNED = 0
+OBSERVED = 1
+MISSING = 2
+
+COUNTS = ("allocated", "successes", "failures", "pending", "missing")
+ARM = np.dtype([*((name, "i8") for name in COUNTS), ("available", "?")], align=True)
+
+
+class View(NamedTuple):
+    """What is known as a participant arrives. Only `scratch` may be written to."""
+
+    number: int  # this participant's place in the trial, from 1
+    arms: Any  # a record for each arm, with the fields of ARM: `view.arms[k].successes`
+    levels: Integers  # this participant's level of each factor
+    margins: Integers  # participants so far, by [factor, level, arm]
+    uniforms: Floats  # one for each purpose in `Prepared.uniforms`
+    constants: Floats
+    memory: Floats
+    scratch: Floats
+    explain: bool  # the scores will be kept, so they are worth computing accurately
+
+
+class Advice(NamedTuple):
+    """One entry for each arm, for `decide` to fill."""
+
+    probabilities: Floats  # zero to begin with
+    scores: Floats  # whatever explains the decision; NaN for none
+
+
+class Fact(NamedTuple):
+    """Something that happened to one participant."""
+
+    kind: int
+    number: int
+    arm: int  # the arm really assigned, which may not be the one advised
+    value: float  # of an OBSERVED outcome: 1 for a success, 0 for a failure
+    levels: Integers
+    uniforms: Floats  # those that `decide` was given for this participant

@@ -1,0 +1,169 @@
+"""The protocol: everything that decides how a trial allocates."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, Strict, model_validator
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.index.priors import Prior
+from trialalloc.protocol.prior import Priors
+from trialalloc.protocol.section import Section, validated
+from trialalloc.text import clean_name, fold, listed, match, quoted, suggestion
+
+MAX_SIZE = 1_000_000
+MAX_ARMS = 100
+MAX_FACTORS = 20
+MAX_LEVELS = 1_000
+
+
+def _name(value: object) -> str:
+    # Arms and levels are often coded 0, 1, 2.
+    return clean_name(str(value) if type(value) is int else value, "name")
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+Names = Annotated[tuple[Name, ...], Strict(False)]
+
+
+class OutcomeKind(Section):
+    type: Literal["binary"] = "binary"
+
+
+class PolicyChoice(Section):
+    """The policy's name. Every other key is the plugin's own, and is validated by it."""
+
+    model_config = ConfigDict(extra="allow")
+    name: Name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Guardrails(Section):
+    burn_in: int = Field(0, ge=0)
+    min_probability: float | None = Field(None, ge=0)
+
+
+class Analysis(Section):
+    statistic: Literal["score", "difference", "successes"] = "score"
+    sides: int = Field(1, ge=1, le=2)
+    alpha: float = Field(0.05, gt=0, le=0.5)
+
+
+class Protocol(Section):
+    """A trial's design. Build one with `load`, or from keywords shaped like the TOML file."""
+
+    name: Name
+    size: int = Field(ge=1, le=MAX_SIZE)
+    arms: Names
+    control: Name | None = None
+    blinded: bool = False
+    outcome: OutcomeKind = Field(default_factory=OutcomeKind)
+    prior: Priors = Field(default_factory=Priors)
+    policy: PolicyChoice
+    guardrails: Guardrails = Field(default_factory=Guardrails)
+    analysis: Analysis = Field(default_factory=Analysis)
+    factors: dict[Name, Names] = {}
+
+    def __init__(self, /, **fields: Any) -> None:
+        build = super().__init__
+        validated(lambda: build(**fields))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            return cls(**tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+        except OSError as error:
+            raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise InvalidInputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{path}: {error}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy, with these top-level keys replaced."""
+        return type(self)(**self.to_dict() | changes)
+
+    @property
+    def priors(self) -> list[Prior]:
+        """Each arm's prior, in the order of `arms`."""
+        overrides = {self.arm_number(name): prior for name, prior in self.prior.arms.items()}
+        return [overrides.get(k, self.prior).distribution() for k in range(len(self.arms))]
+
+    @property
+    def control_number(self) -> int:
+        """The position of the arm that the others are tested against."""
+        return 0 if self.control is None else self.arm_number(self.control)
+
+    def arm_number(self, name: str) -> int:
+        return self.arms.index(_one_of(name, self.arms, "an arm"))
+
+    def factor_name(self, name: str) -> str:
+        return _one_of(name, self.factors, "a factor of this trial")
+
+    def levels_of(self, factors: Mapping[str, object]) -> dict[str, str]:
+        """A participant's level of every factor, spelt as in the protocol."""
+        levels = {}
+        for name, level in factors.items():
+            factor = self.factor_name(name)
+            if factor in levels:
+                raise InvalidInputError(f"The factor {quoted(factor)} is given twice.")
+            levels[factor] = _one_of(level, self.factors[factor], f"a level of {quoted(factor)}")
+        for factor, choices in self.factors.items():
+            if factor not in levels:
+                raise InvalidInputError(
+                    f"The factor {quoted(factor)} is needed. Its levels are {listed(choices)}."
+                )
+        return {factor: levels[factor] for factor in self.factors}
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        _distinct(self.arms, "arms", 2, MAX_ARMS)
+        _distinct(self.factors, "factors", 0, MAX_FACTORS)
+        for factor, levels in self.factors.items():
+            _distinct(levels, f"levels of {quoted(factor)}", 1, MAX_LEVELS)
+            if "=" in factor:
+                raise ValueError(f'The factor {quoted(factor)} cannot have "=" in its name.')
+        _distinct(self.prior.arms, "priors for single arms", 0, MAX_ARMS)
+        for name in [*self.prior.arms, self.control or self.arms[0]]:
+            self.arm_number(name)
+        return self
+
+    @model_validator(mode="after")
+    def _check_guardrails(self) -> Self:
+        burn_in, floor = self.guardrails.burn_in, self.guardrails.min_probability or 0
+        if burn_in > self.size:
+            raise ValueError(f"burn_in ({burn_in}) is larger than the trial's size ({self.size}).")
+        if floor * len(self.arms) > 1:
+            raise ValueError(
+                f"{len(self.arms)} arms cannot each have a probability of {floor}: "
+                f"min_probability can be at most 1/{len(self.arms)}."
+            )
+        return self
+
+
+def _one_of(value: object, names: Iterable[str], what: str) -> str:
+    text = str(value)
+    if (name := match(text, names)) is None:
+        raise InvalidInputError(f"{quoted(text)} is not {what}. {suggestion(text, names)}")
+    return name
+
+
+def _distinct(names: Iterable[str], what: str, least: int, most: int) -> None:
+    seen = set()
+    for name in names:
+        if fold(name) in seen:
+            raise ValueError(f"{quoted(name)} appears twice among the {what}.")
+        seen.add(fold(name))
+    if not least <= len(seen) <= most:
+        raise ValueError(f"There must be from {least} to {most:,} {what}, not {len(seen):,}.")

@@ -1,0 +1,57 @@
+"""A table of a protocol file, and its validation errors put into sentences."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.text import quoted, suggestion
+
+Model = TypeVar("Model")
+
+
+class Section(BaseModel):
+    """Frozen and strict: `"3"` is not a number, `true` is not 1, and every key must be known."""
+
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and cls.model_config.get("extra") != "allow":
+            for key in data:
+                if key not in cls.model_fields:
+                    advice = _MISPLACED.get(key) or suggestion(str(key), cls.model_fields)
+                    raise ValueError(f"{quoted(str(key))} is not a known key. {advice}")
+        return data
+
+
+_MISPLACED = {
+    **dict.fromkeys(("burn_in", "min_probability"), "It belongs under [guardrails]."),
+    **dict.fromkeys(("size", "control", "blinded"), "It belongs above the first [section]."),
+}
+
+
+def validated(build: Callable[[], Model], section: str = "") -> Model:
+    """Call `build`, and report what pydantic objects to in the protocol's own terms."""
+    try:
+        return build()
+    except ValidationError as error:
+        raise InvalidInputError(" ".join(_sentences(error, section))) from None
+
+
+def _sentences(error: ValidationError, section: str) -> Iterator[str]:
+    for problem in error.errors():
+        parts = [part for part in (section, *problem["loc"]) if isinstance(part, str) and part]
+        place = ".".join(part if part.isprintable() else quoted(part) for part in parts)
+        if problem["type"] == "missing":
+            yield f"{place} is missing."
+        elif problem["type"] == "value_error":
+            message = problem["ctx"]["error"]
+            yield f"In {place}: {message}" if place else str(message)
+        elif problem["type"] == "model_type":
+            yield f"{place} should be a section, headed [{place}], not {problem['input']!r}."
+        else:
+            wanted = problem["msg"].removeprefix("Input ").replace("valid tuple", "list")
+            yield f"{place} {wanted[0].lower()}{wanted[1:]}, not {problem['input']!r}."

@@ -1,0 +1,1 @@
+"""Many trials of one design, on the decision step that allocates live."""

@@ -1,0 +1,32 @@
+"""Random numbers for simulation, each a function of (seed, run, participant, purpose).
+
+Nothing depends on the order of use, so results are the same on any number of threads, and every
+design meets the same participants. The mixing function is SplitMix64's.
+"""
+
+import numpy as np
+
+from trialalloc.compiled import leaf_kernel
+
+# Purposes. A factor's or a policy uniform's position is added to the last two.
+DRAW, OUTCOME, FACTOR, POLICY = 0, 1, 2, 32
+_PURPOSES = 64
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@leaf_kernel
+def stream_of(seed: int, run: int) -> int:
+    return int(np.int64(_mix(_mix(np.uint64(seed)) + np.uint64(run + 1) * _GOLDEN)))
+
+
+@leaf_kernel
+def uniform(stream: int, number: int, purpose: int) -> float:
+    bits = _mix(np.uint64(stream) + np.uint64(number * _PURPOSES + purpose) * _GOLDEN)
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@leaf_kernel
+def _mix(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

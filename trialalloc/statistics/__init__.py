@@ -1,0 +1,1 @@
+"""Test statistics and summaries. Knows nothing of trials or policies."""

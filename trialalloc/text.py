@@ -1,0 +1,53 @@
+"""How names typed by people are compared, checked and quoted."""
+
+import difflib
+import json
+import unicodedata
+from collections.abc import Iterable
+
+from trialalloc.errors import InvalidInputError
+
+MAX_NAME_LENGTH = 100
+
+
+def fold(text: str) -> str:
+    """The form in which two spellings of one name are equal: `P001`, `p001 ` and full-width."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def clean_name(text: object, what: str, limit: int = MAX_NAME_LENGTH) -> str:
+    """`text` with its spaces tidied, provided that it is one short line of visible characters."""
+    if not isinstance(text, str):
+        raise InvalidInputError(f"The {what} must be text, not {type(text).__name__}.")
+    name = " ".join(text.split())
+    if not name:
+        raise InvalidInputError(f"The {what} is empty.")
+    if len(name) > limit:
+        raise InvalidInputError(f"The {what} is longer than {limit:,} characters.")
+    if not name.isprintable():
+        raise InvalidInputError(f"The {what} {quoted(name)} has an invisible character in it.")
+    return name
+
+
+def match(text: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that `text` spells, if any."""
+    return next((name for name in names if fold(name) == fold(text)), None)
+
+
+def quoted(text: str) -> str:
+    """In quotation marks, with anything that a terminal would act on written as an escape."""
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def listed(names: Iterable[str], limit: int = 12) -> str:
+    shown = [quoted(name) for name in names]
+    more = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more
+
+
+def suggestion(text: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `names`, or lists them."""
+    spellings = {fold(name): name for name in names}
+    if nearest := difflib.get_close_matches(fold(text), spellings, n=1):
+        return f"Did you mean {quoted(spellings[nearest[0]])}?"
+    return f"The choices are {listed(spellings.values())}." if spellings else "There are none."
