@@ -1,5 +1,6 @@
 from . import index as index
 from .decision.registry import installed_policies as installed_policies
+from .decision.template import protocol_template as protocol_template
 from .errors import ConflictError as ConflictError
 from .errors import DatabaseError as DatabaseError
 from .errors import EnrolmentClosedError as EnrolmentClosedError
@@ -8,5 +9,16 @@ from .errors import NotFoundError as NotFoundError
 from .errors import PolicyError as PolicyError
 from .errors import TrialallocError as TrialallocError
 from .errors import WaitError as WaitError
+from .ledger.events import Event as Event
+from .ledger.schema import upgrade_database as upgrade_database
+from .live.explanation import Explanation as Explanation
+from .live.results import Allocation as Allocation
+from .live.results import RecordedOutcome as RecordedOutcome
+from .live.results import Status as Status
+from .live.trial import Trial as Trial
+from .live.verification import Verification as Verification
 from .protocol import Protocol as Protocol
+from .retrospective.replay import Replay as Replay
+from .retrospective.replay import replay as replay
+from .simulation.simulate import Simulation as Simulation
 from .simulation.simulate import simulate as simulate

@@ -54,19 +54,19 @@ class _CacheFiles(IndexDataCacheFile):
     """
 
     def __init__(self, folder: str, name: str, stamp: object) -> None:
-        super().__init__(folder, name, stamp)  # type: ignore[no-untyped-call]
+        super().__init__(folder, name, stamp)
         self._folder, self._name, self._stamp = Path(folder), name, _digest(stamp)
 
     def load(self, key: Any) -> Any:
         with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            return self._load_data(self._file(key))  # type: ignore[no-untyped-call]
+            return self._load_data(self._file(key))
 
     def save(self, key: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk must not stop the computation
             for path in self._folder.glob(f"{self._name}.*.nbc"):
                 if self._stamp not in path.name:
                     path.unlink()
-            self._save_data(self._file(key), data)  # type: ignore[no-untyped-call]
+            self._save_data(self._file(key), data)
 
     def _file(self, key: Any) -> str:
         return f"{self._name}.{self._stamp}.{_digest(key)}.nbc"

@@ -38,7 +38,9 @@ class Design:
         with self.blaming_policy():
             self.settings = validated(lambda: policy.settings(**protocol.policy.settings), "policy")
             # With its defaults written out, a protocol means the same under a later plugin.
-            chosen = {"name": policy.name} | self.settings.model_dump(mode="json", exclude_none=True)
+            chosen = {"name": policy.name} | self.settings.model_dump(
+                mode="json", exclude_none=True
+            )
             self.protocol = protocol.replace(policy=chosen)
             self.prepared = policy.prepare(self.settings, self.protocol)
             self.constants = np.array(self.prepared.constants, dtype=np.float64).ravel()

@@ -88,9 +88,8 @@ def _borrow(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 _floats, _integers = np.zeros(0), np.zeros(0, np.int64)
-_view = View(
-    1, np.zeros(0, ARM), _integers, np.zeros((0, 0, 0), np.int64), *[_floats] * 4, False
-)
+_arms, _margins = np.zeros(0, ARM), np.zeros((0, 0, 0), np.int64)
+_view = View(1, _arms, _integers, _margins, _floats, _floats, _floats, _floats, False)
 FLOATS = numba.typeof(_floats)
 VIEW = numba.typeof(_view)
 ADVICE = numba.typeof(Advice(_floats, _floats))

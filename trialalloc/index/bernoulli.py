@@ -37,7 +37,9 @@ def gittins(
     when each later participant counts `discount` times the one before (Gittins, 1979).
     The bounds are at most `tolerance` apart.
     """
-    belief = belief_of(prior, checks.count(successes, "successes"), checks.count(failures, "failures"))
+    belief = belief_of(
+        prior, checks.count(successes, "successes"), checks.count(failures, "failures")
+    )
     return _solve(Problem(belief, checks.discount(discount), math.inf), tolerance, progress)
 
 

@@ -15,10 +15,12 @@ MIN_TOLERANCE = 1e-10  # below this, rounding error would be a fair part of the 
 
 
 def number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not (_is_real(value) and -math.inf < value < math.inf):
         raise InvalidInputError(f"{name} must be a finite number, not {value!r}.")
     if not least <= value <= most:
-        span = f"at least {least:,.10g}" if most == math.inf else f"from {least:,.10g} to {most:,.10g}"
+        span = (
+            f"at least {least:,.10g}" if most == math.inf else f"from {least:,.10g} to {most:,.10g}"
+        )
         raise InvalidInputError(f"{name} must be {span}, not {value}.")
     return float(value)
 
@@ -59,4 +61,8 @@ def weights(values: ArrayLike, name: str, length: int) -> NDArray[np.float64]:
         raise InvalidInputError(f"{name} cannot be negative, and one is {result.min():g}.")
     if abs(result.sum() - 1) > 1e-6:
         raise InvalidInputError(f"{name} must sum to 1, not {result.sum():.7g}.")
-    return result / result.sum()
+    return result / float(result.sum())
+
+
+def _is_real(value: object) -> bool:
+    return isinstance(value, numbers.Real)

@@ -45,14 +45,14 @@ class PolicyChoice(Section):
 
 
 class Guardrails(Section):
-    burn_in: int = Field(0, ge=0)
-    min_probability: float | None = Field(None, ge=0)
+    burn_in: int = Field(default=0, ge=0)
+    min_probability: float | None = Field(default=None, ge=0)
 
 
 class Analysis(Section):
     statistic: Literal["score", "difference", "successes"] = "score"
-    sides: int = Field(1, ge=1, le=2)
-    alpha: float = Field(0.05, gt=0, le=0.5)
+    sides: int = Field(default=1, ge=1, le=2)
+    alpha: float = Field(default=0.05, gt=0, le=0.5)
 
 
 class Protocol(Section):
@@ -68,7 +68,7 @@ class Protocol(Section):
     policy: PolicyChoice
     guardrails: Guardrails = Field(default_factory=Guardrails)
     analysis: Analysis = Field(default_factory=Analysis)
-    factors: dict[Name, Names] = {}
+    factors: dict[Name, Names] = Field(default_factory=dict)
 
     def __init__(self, /, **fields: Any) -> None:
         build = super().__init__

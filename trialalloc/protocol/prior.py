@@ -28,14 +28,16 @@ class Component(BetaKeys):
 class ArmPrior(BetaKeys):
     """A Beta prior, a `mixture` of them, or `rates` with their `weights`."""
 
-    mixture: tuple[Component, ...] | None = Field(None, strict=False)
-    rates: tuple[float, ...] | None = Field(None, strict=False)
-    weights: tuple[float, ...] | None = Field(None, strict=False)
+    mixture: tuple[Component, ...] | None = Field(default=None, strict=False)
+    rates: tuple[float, ...] | None = Field(default=None, strict=False)
+    weights: tuple[float, ...] | None = Field(default=None, strict=False)
 
     def distribution(self) -> Prior:
         discrete = self.rates is not None or self.weights is not None
         if bool(self.beta_keys()) + (self.mixture is not None) + discrete > 1:
-            raise ValueError("Give alpha and beta, or a mixture, or rates and weights; not several.")
+            raise ValueError(
+                "Give alpha and beta, or a mixture, or rates and weights; not several."
+            )
         if self.mixture is not None:
             parts = [Beta(**part.beta_keys()) for part in self.mixture]
             return Mixture(parts, [part.weight for part in self.mixture])
@@ -50,7 +52,7 @@ class ArmPrior(BetaKeys):
 
 
 class Priors(ArmPrior):
-    arms: dict[str, ArmPrior] = {}
+    arms: dict[str, ArmPrior] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _overrides_are_whole(self) -> Self:

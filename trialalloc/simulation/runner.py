@@ -95,7 +95,7 @@ class Runner:
             return Moments.of(measure(self.run(world, effort.seed, first_run, runs).tallies))
 
         chunks = _in_order(moments, range(0, effort.runs, chunk), effort.workers)
-        return functools.reduce(operator.add, chunks).estimates()  # type: ignore[no-any-return]
+        return functools.reduce(operator.add, chunks).estimates()
 
 
 def _in_order(work: Callable[[int], Moments], jobs: range, workers: int) -> Iterator[Moments]:

@@ -17,7 +17,12 @@ def any_rejection(
     """
     known = successes + failures
     treated = np.arange(known.shape[1]) != control
-    s0, n0, s1, n1 = successes[:, [control]], known[:, [control]], successes[:, treated], known[:, treated]
+    s0, n0, s1, n1 = (
+        successes[:, [control]],
+        known[:, [control]],
+        successes[:, treated],
+        known[:, treated],
+    )
     level = alpha / sides / treated.sum()
     if statistic == "successes":
         rejected = _fisher_tail(s0, n0, s1, n1) <= level

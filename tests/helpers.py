@@ -1,0 +1,94 @@
+"""Short ways to set up a trial."""
+
+import random
+import weakref
+
+import sqlalchemy as sa
+
+from trialalloc import Protocol, Trial, WaitError
+from trialalloc.decision.design import Design
+from trialalloc.retrospective.shadow import shadow
+
+POLICIES = ["blocks", "equal", "gittins", "least-failures", "pandora", "play-the-winner", "robbins"]
+
+
+def protocol(policy="gittins", arms="ab", size=200, settings=None, **sections):
+    return Protocol(
+        **{
+            "name": "test",
+            "size": size,
+            "arms": list(arms),
+            "policy": {"name": policy, **(settings or {})},
+            "guardrails": {"min_probability": 0},
+            **sections,
+        }
+    )
+
+
+def quick_trial(*args, **kwargs):
+    """A live trial in memory."""
+    engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
+    trial = Trial.create(engine, protocol(*args, **kwargs))
+    weakref.finalize(trial, engine.dispose)
+    return trial
+
+
+def enrol(trial, *outcomes):
+    """Allocate a participant for each outcome (None stays pending), and return their arms."""
+    arms = []
+    for outcome in outcomes:
+        participant = f"P{trial.status().allocated + 1}"
+        arms.append(trial.allocate(participant).arm)
+        if outcome:
+            trial.record_outcome(participant, outcome)
+    return arms
+
+
+def next_chances(trial):
+    """Allocate one more participant, and return the probabilities that they faced."""
+    enrol(trial, None)
+    return trial.explain(f"P{trial.status().allocated}").probabilities
+
+
+def advice_after(design, history):
+    """The probabilities after a history such as "a+ b- a?": success, failure, missing."""
+    meanings = {"+": "success", "-": "failure", "?": "missing"}
+    steps = [(word[:-1], meanings[word[-1]]) for word in history.split()]
+    return shadow(Design(design), [*steps, (design.arms[0], "missing")], 0).steps[-1].probabilities
+
+
+def run_untidily(trial, participants, seed):
+    """Allocate with outcomes that come late, out of order, missing, and wrong at first."""
+    luck, pending, reported = random.Random(seed), [], []
+    number = 0
+    while number < participants:
+        factors = {name: luck.choice(levels) for name, levels in trial.protocol.factors.items()}
+        try:
+            pending.append(trial.allocate(f"P{number + 1}", factors).participant)
+            number += 1
+        except WaitError:
+            pass
+        while pending and luck.random() < 0.5:
+            reported.append(pending.pop(luck.randrange(len(pending))))
+            trial.record_outcome(
+                reported[-1], luck.choice(["success", "failure"] * 3 + ["missing"])
+            )
+        if reported and luck.random() < 0.15:
+            participant = reported.pop(luck.randrange(len(reported)))
+            outcome = luck.choice(["success", "failure", "missing", "pending"])
+            trial.correct_outcome(participant, outcome, reason="source data check")
+            (pending if outcome == "pending" else reported).append(participant)
+    return trial
+
+
+def execute(url, *statements):
+    """Run SQL behind the product's back, and return the last statement's rows."""
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        for statement in statements:
+            result = connection.exec_driver_sql(statement)
+        return result.all() if result.returns_rows else None
+
+
+def everything(url):
+    tables = ["events", "texts", "trials", "participants", "memory"]
+    return [sorted(execute(url, f"SELECT * FROM trialalloc_{table}")) for table in tables]

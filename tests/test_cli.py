@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import POLICIES, execute
+
+
+@pytest.fixture
+def started(cli):
+    Path("protocol.toml").write_text(cli("new") + '[factors]\nsite = ["Leeds", "[red]York"]\n')
+    cli("init", "protocol.toml")
+    return lambda *arguments: json.loads(cli(*arguments, "--json"))
+
+
+def test_the_demo_shows_each_part_and_leaves_nothing_behind(cli):
+    output = cli("demo")
+    for phrase in ("30 of 40 allocated", "Gittins index", "Verified: ", "11/11", "synthetic"):
+        assert phrase in output
+    assert list(Path().iterdir()) == []
+
+
+def test_a_trial_from_first_allocation_to_verification(cli, started):
+    allocation = started("allocate", "P001", "--factor", "site=Leeds", "--actor", "nurse-7")
+    assert allocation.keys() == {"participant", "arm", "number", "receipt"}
+    assert started("allocate", "p001", "--factor", "site = leeds") == allocation
+    assert "already allocated" in cli("allocate", "P001", "--factor", "site=Leeds")
+    cli("outcome", "P001", "success")
+    cli("correct", "P001", "failure", "--reason", "misread")
+    counts = {"allocated": 1, "successes": 0, "failures": 1, "pending": 0, "missing": 0}
+    assert started("status")["arms"][allocation["arm"]] == counts
+    why = started("explain", "P001")
+    assert why["probabilities"] == {"control": 0.5, "drug": 0.5}
+    assert why["arm"] == ("control" if why["draw"] < 0.5 else "drug")
+    assert why["scores"]["drug"] == pytest.approx(0.86986, abs=1e-5)
+    assert why["counts"]["drug"]["allocated"] == 0
+    assert started("log")["events"][1]["actor"] == "nurse-7"
+    assert "corrected P001 from success to failure: misread" in cli("log", "P001")
+    assert started("verify", "--receipt", allocation["receipt"])["ok"]
+    assert "Already up to date" in cli("db", "upgrade")
+
+
+def test_names_are_never_read_as_markup(cli):
+    Path("p.toml").write_text(cli("new").replace('"drug"', '"[bold]drug:smile:"'))
+    cli("init", "p.toml")
+    assert "[bold]drug:smile:" in cli("status")
+
+
+def test_refusals_exit_with_1_and_bad_usage_with_2(cli, started):
+    assert cli("outcome", "P9", "success", status=1).startswith('Error: "P9" has not been')
+    assert "no database file" in cli("status", "--db", "trail.db", status=1)
+    assert "Cannot read" in cli("init", "absent.toml", status=1)
+    assert "NAME=LEVEL" in cli("allocate", "P1", "--factor", "Leeds", status=2)
+    assert "--reason" in cli("correct", "P1", "failure", status=2)
+    execute("sqlite:///trialalloc.db", "UPDATE trialalloc_trials SET state = '{}'")
+    assert "Verification FAILED" in cli("verify", status=1)
+
+
+def test_the_database_can_be_named_in_the_environment(cli, started, monkeypatch):
+    Path("trialalloc.db").rename("moved.db")
+    monkeypatch.setenv("TRIALALLOC_DB", "moved.db")
+    assert started("status", "--trial", "my-trial", "--actor", "anyone")["trial"] == "my-trial"
+
+
+def test_simulate_reports_each_design_then_the_baseline(cli, started):
+    arguments = ("simulate", "protocol.toml", "--rates", "0.3,0.5", "--runs", 200, "--seed", 1)
+    design, baseline = started(*arguments)["results"]
+    assert design["successes"].keys() == {"mean", "sd", "se"}
+    assert design["share"]["drug"]["mean"] > 0.7 > baseline["share"]["drug"]["mean"]
+    assert design["rejection"]["se"] > 0
+    assert "type I error" in cli(*arguments)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "t.csv --success 3 4 --policy gittins robbins",
+        "--policy gittins --policy=robbins --success 3 --success 4 t.csv",
+    ],
+)
+def test_replay_takes_several_values_either_way(cli, arguments):
+    Path("t.csv").write_text("arm,score\n" + "a,3\na,1\nb,4\nb,-9\n" * 5)
+    common = "--arm arm --outcome score --missing -9 --set discount=0.9 --json"
+    replayed = json.loads(cli("replay", *arguments.split(), *common.split()))
+    assert [result["policy"] for result in replayed["results"]] == ["gittins", "robbins", "equal"]
+    assert replayed["recorded"]["b"]["successes"] == replayed["recorded"]["b"]["missing"] == 5
+
+
+def test_policies_lists_the_working_ones_beside_a_broken_one(cli, install):
+    install("import no_such_module")
+    listing = json.loads(cli("policies", "--json"))
+    assert [policy["name"] for policy in listing["policies"]] == POLICIES
+    assert len(listing["problems"]) == 1
+    assert "Settings: discount." in cli("policies")
+
+
+def test_index_gittins_takes_counts(cli):
+    arguments = "index gittins --successes 2 --failures 3 --discount 0.9 --json"
+    found = json.loads(cli(*arguments.split()))
+    assert found["lower"] <= found["index"] <= found["upper"]
+    assert round(found["index"], 4) == 0.5184
+
+
+@pytest.mark.parametrize("command", ["--help", "outcome P1 success", "status", "log"])
+def test_record_keeping_loads_no_compiler(cli, started, command):
+    cli("allocate", "P1", "--factor", "site=Leeds")
+    arguments = [sys.executable, "-X", "importtime", "-m", "trialalloc", *command.split()]
+    imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    assert "click" in imports
+    assert "numba" not in imports
+    assert "alembic" not in imports

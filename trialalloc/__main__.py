@@ -1,0 +1,3 @@
+from trialalloc.cli import main
+
+main(prog_name="trialalloc")

@@ -1,0 +1,88 @@
+"""A tour of the product, on invented participants and one published trial."""
+
+import random
+import tempfile
+from pathlib import Path
+
+import click
+
+import trialalloc
+from trialalloc.cli.comparisons import show_replay
+from trialalloc.cli.inspection import show_explanation, show_status, show_verification
+from trialalloc.cli.output import paragraph
+
+RATES = {"control": 0.3, "drug": 0.5}
+# Bartlett and others, Pediatrics 1985: the arm and survival of each infant, in order.
+ECMO = [("ECMO", "survived"), ("conventional", "died"), *[("ECMO", "survived")] * 10]
+COMPARED = ["gittins", "least-failures", "play-the-winner", "robbins", "pandora"]
+
+
+@click.command()
+def demo() -> None:
+    """Take a tour. It leaves no files behind."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _heading("1. A live trial on SQLite, with invented participants")
+        paragraph("A first run compiles each policy as it is needed, which takes a while.")
+        trial = _run_trial(folder / "demo.db")
+        show_status(trial.status())
+
+        _heading("2. One decision, explained")
+        show_explanation(trial.explain("P020"))
+
+        _heading("3. The ledger, verified")
+        verification = trial.verify()
+        show_verification(verification)
+
+        _heading("4. The Michigan ECMO trial (Bartlett and others, 1985), shadowed")
+        show_replay(_replay(folder, ECMO, "survived", ["gittins"], shadowed=True))
+
+        _heading("5. The policies compared, on a synthetic trial of 600")
+        luck = random.Random(2)
+        rows = [(arm, _outcome(luck, arm)) for arm in RATES for _ in range(300)]
+        show_replay(_replay(folder, rows, "success", COMPARED, shadowed=False))
+    click.echo("\nTo start your own trial: trialalloc new > protocol.toml")
+    if not verification.ok:
+        raise SystemExit(1)
+
+
+def _run_trial(database: Path) -> "trialalloc.Trial":
+    protocol = trialalloc.Protocol(
+        name="demo",
+        size=40,
+        arms=list(RATES),
+        policy={"name": "gittins", "discount": 0.99},
+        guardrails={"burn_in": 6, "min_probability": 0.1},
+    )
+    trial, luck = trialalloc.Trial.create(database, protocol, actor="demo"), random.Random(1)
+    waiting = []
+    for number in range(1, 31):
+        waiting.append(trial.allocate(f"P{number:03}", actor="demo"))
+        if len(waiting) > 2:  # outcomes lag two participants behind
+            earlier = waiting.pop(0)
+            trial.record_outcome(earlier.participant, _outcome(luck, earlier.arm), actor="demo")
+    return trial
+
+
+def _replay(
+    folder: Path, rows: list[tuple[str, str]], success: str, policies: list[str], shadowed: bool
+) -> "trialalloc.Replay":
+    file = folder / "records.csv"
+    file.write_text("\n".join(["arm,outcome", *map(",".join, rows)]))
+    return trialalloc.replay(
+        file,
+        arm="arm",
+        outcome="outcome",
+        success=success,
+        policy=policies,
+        method="shadow" if shadowed else "queues",
+        seed=1,
+    )
+
+
+def _outcome(luck: random.Random, arm: str) -> str:
+    return "success" if luck.random() < RATES[arm] else "failure"
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}\n", bold=True)

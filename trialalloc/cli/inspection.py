@@ -1,0 +1,132 @@
+"""The commands that read a trial's database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import click
+
+import trialalloc
+from trialalloc.cli import options
+from trialalloc.cli.output import paragraph, report, table
+
+_CHECKS = {
+    "chain": "every event is as it was written, and in order",
+    "projections": "the running totals follow from the events",
+    "draws": "every random number follows from the secret, and selects its arm",
+    "derivation": "every decision follows from the protocol and what was known",
+}
+
+
+@click.command()
+@options.on_trial
+def status(trial: trialalloc.Trial, as_json: bool) -> None:
+    """Show the counts on each arm."""
+    report(trial.status(), as_json, show_status)
+
+
+def show_status(status: trialalloc.Status) -> None:
+    click.echo(
+        f"{status.trial}: {status.allocated} of {status.size} allocated, by {status.policy}."
+    )
+    if status.selected is not None:
+        click.echo(f"Enrolment has ended: the policy selected {status.selected}.")
+    click.echo()
+    rows = [(arm, *vars(counts).values()) for arm, counts in status.arms.items()]
+    table(["arm", "allocated", "successes", "failures", "pending", "missing"], rows)
+    click.echo(f"\nReceipt: {status.receipt}")
+
+
+@click.command()
+@click.argument("participant", required=False)
+@options.on_trial
+def log(trial: trialalloc.Trial, participant: str | None, as_json: bool) -> None:
+    """List the events, or one participant's."""
+    events = trial.log(participant)
+    if as_json:
+        report({"trial": trial.name, "events": list(events)}, as_json, print)
+    else:
+        _show_events(events)
+
+
+def _show_events(events: Iterable[trialalloc.Event]) -> None:
+    for event in events:
+        when = f"{event.time:%Y-%m-%d %H:%M:%S} UTC"
+        click.echo(f"{event.sequence:>5}  {when}  {event.actor}  {_in_words(event)}")
+
+
+def _in_words(event: trialalloc.Event) -> str:
+    data = event.data
+    match event.kind:
+        case "created":
+            return f"started the trial, with the policy {data['protocol']['policy']['name']}"
+        case "allocated":
+            details = [f"number {data['number']}", *map("=".join, data["factors"].items())]
+            return f"allocated {data['participant']} to {data['arm']} ({', '.join(details)})"
+        case "outcome":
+            return f"recorded {data['participant']} as {data['outcome']}"
+        case "corrected":
+            change = f"from {data['previous']} to {data['outcome']}"
+            return f"corrected {data['participant']} {change}: {event.reason}"
+        case "stopped":
+            return f"asked for an allocation; the policy selected {data['arm']} and ended enrolment"
+    return event.kind
+
+
+@click.command()
+@click.argument("participant")
+@options.on_trial
+def explain(trial: trialalloc.Trial, participant: str, as_json: bool) -> None:
+    """Say in plain words why a participant got their arm."""
+    report(trial.explain(participant), as_json, show_explanation)
+
+
+def show_explanation(why: trialalloc.Explanation) -> None:
+    factors = "".join(f", {name} {level}" for name, level in why.factors.items())
+    paragraph(
+        f"{why.participant} (number {why.number}{factors}) was allocated to {why.arm} on "
+        f"{why.time:%Y-%m-%d at %H:%M} UTC. This was known then:"
+    )
+    click.echo()
+    scored = any(score is not None for score in why.scores.values())
+    headings = ["successes", "failures", "pending", "missing", *[why.score_name] * scored]
+    rows = []
+    for arm, counts in why.counts.items():
+        score = "" if why.scores[arm] is None else f"{round(why.scores[arm] or 0, 4):g}"
+        known = [counts.successes, counts.failures, counts.pending, counts.missing]
+        rows.append([arm, *known, *[score] * scored, f"{why.probabilities[arm]:.1%}"])
+    table(["arm", *headings, "chance"], rows)
+    click.echo()
+    paragraph(" ".join(why.sentences))
+
+
+@click.command()
+@click.option(
+    "--receipt",
+    "receipts",
+    multiple=True,
+    help="A receipt kept from an earlier command. Only these can reveal a restored backup.",
+)
+@options.on_trial
+def verify(trial: trialalloc.Trial, receipts: tuple[str, ...], as_json: bool) -> None:
+    """Check the record, and derive every decision again."""
+    verification = trial.verify(receipts)
+    report(verification, as_json, show_verification)
+    if not verification.ok:
+        raise SystemExit(1)
+
+
+def show_verification(verification: trialalloc.Verification) -> None:
+    for name, meaning in _CHECKS.items():
+        check = getattr(verification, name)
+        colour = {"passed": "green", "failed": "red"}.get(check.status, "yellow")
+        detail = f": {meaning}" if check.status == "passed" else ""
+        click.echo(f"{name:<12} {click.style(check.status, fg=colour)}{detail}")
+        for note in check.notes:
+            paragraph(note, indent="    ")
+    size = f"{verification.events:,} events, {verification.decisions:,} of them decisions"
+    if not verification.ok:
+        click.echo(f"\nVerification FAILED ({size}).")
+    else:
+        extent = "Verified" if verification.complete else "Verified only in part"
+        click.echo(f"\n{extent}: {size}.\nReceipt: {verification.receipt}")

@@ -1,0 +1,90 @@
+"""Options that mean the same in every command."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import trialalloc
+
+Command = Callable[..., None]
+
+database = click.option(
+    "--db",
+    envvar="TRIALALLOC_DB",
+    show_envvar=True,
+    default="trialalloc.db",
+    metavar="PATH|URL",
+    help="A SQLite file, or a SQLAlchemy URL.",
+)
+actor = click.option("--actor", metavar="NAME", help="Who the log names.  [default: login name]")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
+
+
+def on_trial(command: Command) -> Command:
+    """Give `command` the open trial, from --db and --trial, and `actor` if it writes."""
+    writes = "actor" in command.__annotations__
+
+    @functools.wraps(command)
+    def opened(db: str, trial: str | None, actor: str | None, **options: Any) -> None:
+        command(trialalloc.Trial.open(db, trial), **options, **({"actor": actor} if writes else {}))
+
+    name = click.option("--trial", metavar="NAME", help="Needed if the database holds several.")
+    # A command that only reads accepts --actor too, so that a script can pass it to them all.
+    who = actor if writes else click.option("--actor", hidden=True)
+    return stacked(database, name, who, as_json)(opened)
+
+
+def effort(runs: int) -> Callable[[Command], Command]:
+    return stacked(
+        click.option("--runs", default=runs, help="How many trials to run for each design."),
+        click.option("--seed", type=int, help="Repeats an earlier result.  [default: random]"),
+        click.option("--workers", type=int, help="Threads.  [default: one for each core]"),
+    )
+
+
+def pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """The callback for an option that is repeated as KEY=VALUE."""
+    result: dict[str, str] = {}
+    for pair in given:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not of the form {option.metavar}.")
+        if result.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given twice.")
+    return result
+
+
+def numbers(_: click.Context, __: click.Parameter, given: str | None) -> list[float] | None:
+    """The callback for an option that is a list, such as 0.3,0.5."""
+    try:
+        return None if given is None else [float(part) for part in given.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{given!r} is not a list of numbers, such as 0.3,0.5.") from None
+
+
+class Variadic(click.Command):
+    """Lets `--policy a b` stand for `--policy a --policy b`, once the argument has been given."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {name: p for p in self.params if isinstance(p, click.Option) for name in p.opts}
+        spread: list[str] = []
+        repeating, wants_value, has_argument = None, False, False
+        for word in args:
+            if wants_value:
+                wants_value = False
+            elif word.startswith("-"):
+                option = options.get(word.partition("=")[0])
+                wants_value = option is not None and not option.is_flag and "=" not in word
+                repeating = option.opts[0] if option is not None and option.multiple else None
+            elif repeating and has_argument:
+                spread.append(repeating)
+            else:
+                has_argument = True
+            spread.append(word)
+        return super().parse_args(ctx, spread)

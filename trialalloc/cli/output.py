@@ -1,0 +1,47 @@
+"""Printing: JSON for programs; paragraphs and tables for people."""
+
+import dataclasses
+import json
+import shutil
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+import click
+
+Value = TypeVar("Value")
+
+
+def report(value: Value, as_json: bool, show: Callable[[Value], None]) -> None:
+    if as_json:
+        click.echo(json.dumps(value, default=_plain, indent=2, allow_nan=False))
+    else:
+        show(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if dataclasses.is_dataclass(value):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
+    return value.tolist()
+
+
+def paragraph(text: str, indent: str = "") -> None:
+    width = min(shutil.get_terminal_size().columns, 100)
+    wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False)
+    wrapper.break_on_hyphens = False
+    click.echo(wrapper.fill(text))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> None:
+    """The first `labels` columns are text; the rest are figures. Nothing is ever cut short."""
+    from rich import box, console, table, text
+
+    grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for position, heading in enumerate(headings):
+        grid.add_column(text.Text(heading), justify="left" if position < labels else "right")
+    for row in rows:
+        grid.add_row(*(text.Text(str(cell)) for cell in row))  # Text, so that nothing is markup
+    console.Console(width=100_000).print(grid)

@@ -1,0 +1,114 @@
+"""The commands that compare designs, before a trial or after one."""
+
+from __future__ import annotations
+
+import tomllib
+from typing import Any
+
+import click
+
+import trialalloc
+from trialalloc.cli import options
+from trialalloc.cli.comparisons import show_replay, show_simulation
+from trialalloc.cli.output import paragraph, report
+
+
+@click.command()
+@options.as_json
+def policies(as_json: bool) -> None:
+    """List the installed policies."""
+    registry = trialalloc.installed_policies()
+    described = [
+        {
+            "name": policy.name,
+            "summary": policy.summary,
+            "revision": policy.revision,
+            "deterministic": policy.deterministic,
+            "settings": list(policy.settings.model_fields),
+            "guardrails": sorted(policy.guardrails),
+        }
+        for policy in registry.policies.values()
+    ]
+    report({"policies": described, "problems": registry.problems}, as_json, _show_policies)
+
+
+def _show_policies(listing: dict[str, Any]) -> None:
+    for policy in listing["policies"]:
+        click.secho(policy["name"], bold=True)
+        settings = f" Settings: {', '.join(policy['settings'])}." if policy["settings"] else ""
+        paragraph(policy["summary"] + settings, indent="    ")
+    for problem in listing["problems"].values():
+        click.echo(f"Warning: {problem}", err=True)
+
+
+@click.command()
+@click.option("--policy", default="gittins", metavar="NAME", help="See: trialalloc policies")
+def new(policy: str) -> None:
+    """Print a commented protocol to start from."""
+    click.echo(trialalloc.protocol_template(policy), nl=False)
+
+
+@click.command()
+@click.argument("protocols", nargs=-1, required=True, metavar="PROTOCOL...")
+@click.option(
+    "--rates",
+    required=True,
+    callback=options.numbers,
+    metavar="P,P,...",
+    help="True success rates, in the order of the arms.",
+)
+@options.effort(runs=10_000)
+@options.as_json
+def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Simulate designs, beside equal allocation."""
+    loaded = [trialalloc.Protocol.load(path) for path in protocols]
+    report(trialalloc.simulate(loaded, **arguments), as_json, show_simulation)
+
+
+@click.command(cls=options.Variadic)
+@click.argument("file")
+@click.option("--arm", required=True, metavar="COLUMN", help="The column with the arm.")
+@click.option("--outcome", required=True, metavar="COLUMN", help="The column with the outcome.")
+@click.option("--success", required=True, multiple=True, metavar="VALUE...", help="Good outcomes.")
+@click.option(
+    "--failure", multiple=True, metavar="VALUE...", help="Bad ones.  [default: the one value left]"
+)
+@click.option("--missing", multiple=True, metavar="VALUE...", help="Unknown ones, besides blanks.")
+@click.option("--policy", multiple=True, metavar="NAME...", help="Policies to replay.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=options.pairs,
+    help="A setting or guardrail for those policies.",
+)
+@click.option("--protocol", multiple=True, metavar="FILE...", help="Whole protocols to replay.")
+@click.option(
+    "--method",
+    type=click.Choice(["queues", "shadow"]),
+    default="queues",
+    help="Rerun the trial on its own participants, or show the advice at each recorded step.",
+)
+@options.effort(runs=1_000)
+@options.as_json
+def replay(
+    settings: dict[str, str], protocol: tuple[str, ...], as_json: bool, **arguments: Any
+) -> None:
+    """Replay a recorded trial from a CSV file."""
+    if not protocol and not arguments["policy"]:
+        raise click.UsageError("Give --policy or --protocol.")
+    replayed = trialalloc.replay(
+        settings={key: _toml_value(value) for key, value in settings.items()},
+        protocol=[trialalloc.Protocol.load(path) for path in protocol],
+        **arguments,
+    )
+    report(replayed, as_json, show_replay)
+
+
+def _toml_value(text: str) -> Any:
+    """As it would be written in a protocol, where a bare word is text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

@@ -1,0 +1,85 @@
+"""A commented protocol for a policy, written from the policy's own description of its settings."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from trialalloc.decision.registry import installed_policies
+from trialalloc.policy import Policy
+
+_TEMPLATE = """\
+name = "my-trial"
+size = 148                  # the most participants that will be allocated
+arms = ["control", "drug"]
+control = "control"         # the others are tested against it; by default, the first arm
+
+[outcome]
+type = "binary"             # success or failure
+
+# A Beta prior for every arm's success rate, for the policies that use one.
+# A section [prior.arms.NAME] replaces it for one arm.
+[prior]
+alpha = 1
+beta = 1
+
+[policy]
+{policy}
+
+[guardrails]
+{guardrails}
+
+# The test whose rejection rate `trialalloc simulate` reports.
+[analysis]
+statistic = "score"         # or "difference" or "successes"
+sides = 1
+alpha = 0.05
+
+# Each allocation then needs --factor site=Leeds, for example.
+# [factors]
+# site = ["Leeds", "York"]
+"""
+
+
+def protocol_template(policy: str) -> str:
+    """A protocol file to start from. It is valid as it stands."""
+    chosen = installed_policies()[policy]
+    return _TEMPLATE.format(
+        policy="\n".join(_settings(chosen)), guardrails="\n".join(_guardrails(chosen))
+    )
+
+
+def _settings(policy: Policy) -> Iterator[str]:
+    yield from _comment(policy.summary)
+    yield f"name = {_toml(policy.name)}"
+    for key, field in policy.settings.model_fields.items():
+        yield from _comment(field.description or "")
+        default = None if field.is_required() else field.get_default(call_default_factory=True)
+        if default in (None, {}):
+            example = _toml(field.examples[0]) if field.examples else "..."
+            yield f"{'' if field.is_required() and field.examples else '# '}{key} = {example}"
+        else:
+            yield f"{key} = {_toml(default)}"
+
+
+def _guardrails(policy: Policy) -> Iterator[str]:
+    if "burn_in" in policy.guardrails:
+        yield from _comment("This many participants are shared evenly before the policy starts.")
+        yield "burn_in = 0"
+    if "min_probability" in policy.guardrails:
+        yield from _comment("After the burn-in, every arm keeps at least this chance.")
+        yield f"min_probability = {0.1 if policy.deterministic else 0}"
+    else:
+        yield from _comment("This policy cannot keep a chance for every arm.")
+        yield "min_probability = 0"
+
+
+def _comment(text: str) -> list[str]:
+    return textwrap.wrap(text, 88, initial_indent="# ", subsequent_indent="# ")
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_toml(key)} = {_toml(each)}" for key, each in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    return json.dumps(value, ensure_ascii=False)

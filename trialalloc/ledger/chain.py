@@ -1,0 +1,94 @@
+"""One trial's events: appending to them under a lock, and reading them back."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from trialalloc.errors import DatabaseError
+from trialalloc.ledger.database import Database
+from trialalloc.ledger.events import FORMAT, Event, Head, canonical, digest, event_of, new_body
+from trialalloc.ledger.tables import events, texts, trials
+
+PAGE = 1_000
+
+Row = sa.Row[*tuple[Any, ...]]
+
+_STORED = (
+    sa.select(events.c.sequence, events.c.body, events.c.hash, texts.c.salt, texts.c.text)
+    .outerjoin(texts, (texts.c.trial == events.c.trial) & (texts.c.sequence == events.c.sequence))
+    .where(events.c.trial == sa.bindparam("trial"))
+)
+_ONE = _STORED.where(events.c.sequence == sa.bindparam("sequence"))
+_INSERT = sa.insert(events)
+
+
+def trial_names(connection: sa.Connection) -> list[str]:
+    # From both, so that a trial with either one damaged can still be opened and verified.
+    begun = sa.select(events.c.trial).where(events.c.sequence == 1)
+    return sorted(connection.scalars(sa.union(sa.select(trials.c.trial), begun)))
+
+
+def append(
+    connection: sa.Connection,
+    trial: str,
+    head: Head,
+    actor: str,
+    kind: str,
+    data: dict[str, Any],
+    reason: str | None = None,
+) -> tuple[Event, Head]:
+    """Add the event after `head`. The caller holds the trial's lock."""
+    key = {"trial": trial, "sequence": head.sequence + 1}
+    reason_digest = None
+    if reason is not None:  # kept outside the chain, so that personal data in it can be erased
+        salt = secrets.token_hex(16)
+        reason_digest = digest(salt + reason)
+        connection.execute(sa.insert(texts), key | {"salt": salt, "text": reason})
+    body = new_body(trial, head, actor, kind, data, reason_digest)
+    stored = canonical(body)
+    head = Head(head.sequence + 1, digest(stored))
+    connection.execute(_INSERT, key | {"body": stored, "hash": head.hash})
+    return event_of(body, head.hash, reason), head
+
+
+def event_at(connection: sa.Connection, trial: str, sequence: int) -> Event:
+    row = connection.execute(_ONE, {"trial": trial, "sequence": sequence}).first()
+    if row is None:
+        raise DatabaseError(f"Event {sequence} is missing. Run: trialalloc verify")
+    return intact_event(row)
+
+
+def intact_event(row: Row) -> Event:
+    if digest(str(row.body)) != row.hash:
+        raise DatabaseError(f"Event {row.sequence} has been altered. Run: trialalloc verify")
+    return event_of(read_body(row), row.hash, row.text)
+
+
+def read_body(row: Row) -> dict[str, Any]:
+    body: dict[str, Any] = json.loads(row.body)
+    if body["format"] != FORMAT:
+        raise DatabaseError(
+            f"Event {row.sequence} is in format {body['format']!r}, and this trialalloc reads "
+            f"format {FORMAT}. Upgrade trialalloc."
+        )
+    return body
+
+
+def last_sequence(connection: sa.Connection, trial: str) -> int:
+    last = sa.select(sa.func.max(events.c.sequence)).where(events.c.trial == trial)
+    return connection.scalar(last) or 0
+
+
+def stored_rows(database: Database, trial: str, last: int) -> Iterator[Row]:
+    """The events up to `last`, a page to a transaction, so that writers are not kept waiting."""
+    query = first_page = _STORED.where(events.c.sequence <= last).order_by(events.c.sequence)
+    while True:
+        with database.transaction(write=False) as connection:
+            rows = connection.execute(query.limit(PAGE), {"trial": trial}).all()
+        yield from rows
+        if len(rows) < PAGE:
+            return
+        query = first_page.where(events.c.sequence > rows[-1].sequence)

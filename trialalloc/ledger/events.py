@@ -1,0 +1,71 @@
+"""The stored form of an event, and its hash. docs/ledger.md specifies both."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+FORMAT = 1
+NO_PREVIOUS = "0" * 64
+
+
+class Head(NamedTuple):
+    """The end of a chain."""
+
+    sequence: int
+    hash: str
+
+    @property
+    def receipt(self) -> str:
+        return f"{self.sequence}-{self.hash}"
+
+
+@dataclass(frozen=True)
+class Event:
+    sequence: int
+    time: datetime
+    actor: str
+    kind: str
+    data: dict[str, Any]
+    reason: str | None
+    receipt: str
+
+
+def canonical(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def new_body(
+    trial: str, head: Head, actor: str, kind: str, data: dict[str, Any], reason_digest: str | None
+) -> dict[str, Any]:
+    """The event that follows `head`."""
+    return {
+        "format": FORMAT,
+        "trial": trial,
+        "sequence": head.sequence + 1,
+        "previous": head.hash,
+        "time": datetime.now(UTC).isoformat(timespec="microseconds"),
+        "actor": actor,
+        "nonce": secrets.token_hex(16),  # or the hash would give away the arm in a few guesses
+        "kind": kind,
+        "data": data,
+        "reason": reason_digest,
+    }
+
+
+def event_of(body: dict[str, Any], hash_: str, reason: str | None) -> Event:
+    return Event(
+        sequence=body["sequence"],
+        time=datetime.fromisoformat(body["time"]),
+        actor=body["actor"],
+        kind=body["kind"],
+        data=body["data"],
+        reason=reason,
+        receipt=Head(body["sequence"], hash_).receipt,
+    )

@@ -1,0 +1,39 @@
+"""The tables, for building queries. Only the migrations create or change them."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    trial = sa.Column("trial", sa.Text, primary_key=True)
+    return sa.Table(f"trialalloc_{name}", metadata, trial, *parts)
+
+
+def _required(
+    kind: type[sa.Text | sa.Integer | sa.LargeBinary], *names: str
+) -> list[sa.Column[object]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _sequence_key() -> sa.Column[int]:
+    return sa.Column("sequence", sa.Integer, primary_key=True, autoincrement=False)
+
+
+# The truth, and what is kept beside it.
+events = _table("events", _sequence_key(), *_required(sa.Text, "body", "hash"))
+secrets = _table("secrets", *_required(sa.Text, "secret"))
+texts = _table("texts", _sequence_key(), *_required(sa.Text, "salt", "text"))
+
+# Projections of the events, which `verify` rebuilds.
+trials = _table("trials", *_required(sa.Integer, "sequence"), *_required(sa.Text, "hash", "state"))
+participants = _table(
+    "participants",
+    sa.Column("key", sa.Text, primary_key=True),
+    *_required(sa.Text, "participant", "arm", "factors", "uniforms", "outcome"),
+    *_required(sa.Integer, "number", "allocated_in", "changed_in"),
+    sa.Column("reported_in", sa.Integer),
+    sa.UniqueConstraint("trial", "number", name="trialalloc_participants_number"),
+    sa.Index("trialalloc_participants_changed", "trial", "changed_in"),
+)
+memory = _table("memory", *_required(sa.Integer, "sequence"), *_required(sa.LargeBinary, "numbers"))

@@ -1,0 +1,1 @@
+"""A running trial: allocating, recording outcomes, explaining and verifying."""

@@ -1,0 +1,121 @@
+"""Drives the decision step one participant at a time, for a live trial and for `verify`."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+
+from trialalloc.compiled import leaf_kernel
+from trialalloc.decision import passing
+from trialalloc.decision.design import Design
+from trialalloc.decision.step import step
+from trialalloc.errors import DatabaseError
+from trialalloc.live.state import Participant, State
+from trialalloc.live.store import Memory
+from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Fact, Floats
+from trialalloc.policy.view import COUNTS
+from trialalloc.protocol import outcomes
+
+_one_step = leaf_kernel(step)
+_STORED_AS = "<f8"
+
+
+class Decider:
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self._arms = {arm: k for k, arm in enumerate(design.protocol.arms)}
+        self._levels = {
+            factor: {level: position for position, level in enumerate(levels)}
+            for factor, levels in design.protocol.factors.items()
+        }
+        self._view, self._advice, self._final = design.workspace()
+        self._rows = np.asarray(self._view.arms)
+        arguments = (design.rules, self._view, self._advice, self._final)
+        self._step = design.driver(_one_step, (passing.DECIDE, *map(numba.typeof, arguments)))
+        self.has_memory = design.prepared.memory > 0
+        self._seen = 0  # the last event that the policy's memory has taken in
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self._seen, self._view.memory.astype(_STORED_AS).tobytes())
+
+    def restore(self, memory: Memory | None) -> int:
+        """Start from stored memory, or from none. Returns the last event that it has seen."""
+        if memory is not None and len(memory.numbers) != self._view.memory.nbytes:
+            raise DatabaseError("The policy's stored memory is damaged. Run: trialalloc verify")
+        self._view.memory[:] = 0 if memory is None else np.frombuffer(memory.numbers, _STORED_AS)
+        self._seen = 0 if memory is None else memory.sequence
+        return self._seen
+
+    def remembers(self, memory: Memory, tolerance: float) -> bool:
+        return (
+            memory.sequence == self._seen
+            and len(memory.numbers) == self._view.memory.nbytes
+            and np.allclose(
+                np.frombuffer(memory.numbers, _STORED_AS),
+                self._view.memory,
+                rtol=tolerance,
+                atol=tolerance,
+                equal_nan=True,
+            )
+        )
+
+    def catch_up(self, changed: Iterable[Participant]) -> None:
+        """Tell the policy what it has not yet heard about these people, in the ledger's order."""
+        facts = {}
+        for person in changed:
+            if person.allocated_in > self._seen:
+                facts[person.allocated_in] = self._fact(ASSIGNED, person)
+            if person.reported_in is not None and person.reported_in > self._seen:
+                kind = MISSING if person.outcome == outcomes.MISSING else OBSERVED
+                facts[person.reported_in] = self._fact(kind, person)
+        with self.design.blaming_policy():
+            for sequence in sorted(facts):
+                self.design.observe(facts[sequence], self._view.constants, self._view.memory)
+                self._seen = sequence
+
+    def decide(
+        self, state: State, factors: Mapping[str, str], uniforms: Sequence[float]
+    ) -> tuple[int, dict[str, Any]]:
+        """The verdict on the next participant, and the grounds for it as the ledger keeps them."""
+        for arm, k in self._arms.items():
+            self._rows[k] = (*(state.counts[arm][count] for count in COUNTS), True)
+        self._view.margins.fill(0)
+        for f, (factor, levels) in enumerate(self._levels.items()):
+            for level, margin in state.margins.get(factor, {}).items():
+                for arm, allocated in margin.items():
+                    self._view.margins[f, levels[level], self._arms[arm]] = allocated
+        view = self._view._replace(
+            number=state.allocated + 1,
+            levels=self._positions(factors),
+            uniforms=np.array(uniforms, np.float64),
+            memory=self._view.memory.copy(),  # plain Python could write to it
+            explain=True,
+        )
+        design, advice = self.design, self._advice
+        advice.scores.fill(math.nan)
+        with design.blaming_policy():
+            verdict = self._step(design.policy.decide, design.rules, view, advice, self._final)
+        design.check_verdict(verdict, advice)
+        in_burn_in = view.number <= design.rules.burn_in
+        return verdict, {
+            "counts": {arm: dict(counts) for arm, counts in state.counts.items()},
+            "available": list(self._arms),
+            "scores": self._by_arm(advice.scores),
+            "policy_probabilities": None if in_burn_in else self._by_arm(advice.probabilities),
+            "probabilities": self._by_arm(self._final),
+        }
+
+    def _fact(self, kind: int, person: Participant) -> Fact:
+        value = float(kind == OBSERVED and person.outcome == outcomes.SUCCESS)
+        levels, uniforms = self._positions(person.factors), np.array(person.uniforms, np.float64)
+        return Fact(kind, person.number, self._arms[person.arm], value, levels, uniforms)
+
+    def _positions(self, factors: Mapping[str, str]) -> Any:
+        return np.array([levels[factors[name]] for name, levels in self._levels.items()], np.int64)
+
+    def _by_arm(self, values: Floats) -> dict[str, float | None]:
+        pairs = zip(self._arms, values.tolist(), strict=True)
+        return {arm: value if math.isfinite(value) else None for arm, value in pairs}

@@ -1,0 +1,108 @@
+"""Why a participant got their arm, in words that a clinician can follow."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import accumulate
+from typing import Any
+
+from trialalloc.decision.design import Design
+from trialalloc.errors import PolicyError
+from trialalloc.ledger.events import Event
+from trialalloc.live.charter import Charter
+from trialalloc.policy import Situation
+from trialalloc.protocol import Counts, Protocol
+
+
+@dataclass(frozen=True)
+class Explanation:
+    participant: str
+    number: int
+    arm: str
+    time: datetime
+    factors: dict[str, str]
+    counts: dict[str, Counts]  # as known at the time
+    score_name: str
+    scores: dict[str, float | None]
+    policy_probabilities: dict[str, float] | None  # before the guardrails; None in the burn-in
+    probabilities: dict[str, float]
+    draw: float
+    sentences: list[str]
+
+
+def explain(charter: Charter, event: Event) -> Explanation:
+    data, decision = event.data, event.data["decision"]
+    counts = {arm: Counts(**each) for arm, each in decision["counts"].items()}
+    design = None
+    with suppress(PolicyError):  # the record explains itself, more drily, without the plugin
+        design = charter.design()
+    sentences = [
+        *_reasons(charter.protocol, design, data, counts),
+        _chance(data["arm"], decision["probabilities"], decision["uniform"]),
+    ]
+    return Explanation(
+        participant=data["participant"],
+        number=data["number"],
+        arm=data["arm"],
+        time=event.time,
+        factors=data["factors"],
+        counts=counts,
+        score_name=design.policy.score if design else "score",
+        scores=decision["scores"],
+        policy_probabilities=decision["policy_probabilities"],
+        probabilities=decision["probabilities"],
+        draw=decision["uniform"],
+        sentences=sentences,
+    )
+
+
+def _reasons(
+    protocol: Protocol, design: Design | None, data: dict[str, Any], counts: dict[str, Counts]
+) -> Iterator[str]:
+    decision = data["decision"]
+    proposed = decision["policy_probabilities"]
+    if proposed is None:
+        yield (
+            f"The first {protocol.guardrails.burn_in} participants are a burn-in: they are shared "
+            "evenly among the arms in a random order, whatever the outcomes."
+        )
+        return
+    favoured = [arm for arm, chance in proposed.items() if chance == max(proposed.values())]
+    rule = f" Its rule: {design.policy.summary}" if design else ""
+    yield f"The policy is {protocol.policy.name}.{rule}"
+    if design and design.policy.reason:
+        situation = Situation(protocol, data["number"], counts, decision["scores"], favoured)
+        with design.blaming_policy():
+            yield design.policy.reason(design.settings, situation)
+    if proposed[favoured[0]] == 1:
+        yield f"On what was known then, it chose {favoured[0]}."
+    elif len(favoured) == len(proposed):
+        yield "On what was known then, it gave every arm the same chance."
+    else:
+        yield f"On what was known then, it gave {_chances(proposed)}."
+    if any(abs(proposed[arm] - chance) > 1e-9 for arm, chance in decision["probabilities"].items()):
+        floor = _percent(protocol.guardrails.min_probability or 0)
+        yield (
+            f"The protocol keeps a chance of at least {floor} for every arm, "
+            f"which made it {_chances(decision['probabilities'])}."
+        )
+
+
+def _chance(arm: str, probabilities: Mapping[str, float], uniform: float) -> str:
+    if probabilities[arm] == 1:
+        return f"Only {arm} was possible, so chance played no part."
+    end = dict(zip(probabilities, accumulate(probabilities.values()), strict=True))[arm]
+    return (
+        f"A random number from 0 to 1 then settled it: {uniform:.4f}, which lies in the range "
+        f"for {arm} ({abs(end - probabilities[arm]):.4f} to {end:.4f})."
+    )
+
+
+def _chances(probabilities: Mapping[str, float]) -> str:
+    *first, last = (f"{_percent(chance)} for {arm}" for arm, chance in probabilities.items())
+    return f"{', '.join(first)} and {last}"
+
+
+def _percent(chance: float) -> str:
+    return f"{100 * chance:.3g}%"

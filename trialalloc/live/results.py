@@ -1,0 +1,35 @@
+"""What a trial's methods return."""
+
+from dataclasses import dataclass, field
+
+from trialalloc.protocol import Counts
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """What a recruiter may see: no probabilities, which would help them to guess the next arm."""
+
+    participant: str
+    arm: str
+    number: int
+    receipt: str
+    repeated: bool = field(default=False, compare=False)  # it was already on the record
+
+
+@dataclass(frozen=True)
+class RecordedOutcome:
+    participant: str
+    outcome: str
+    receipt: str
+    repeated: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Status:
+    trial: str
+    policy: str
+    size: int
+    allocated: int
+    selected: str | None  # the arm chosen by a policy that has ended enrolment
+    arms: dict[str, Counts]
+    receipt: str

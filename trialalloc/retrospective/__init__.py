@@ -1,0 +1,1 @@
+"""What another policy would have done in a recorded trial."""

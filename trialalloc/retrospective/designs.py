@@ -1,0 +1,50 @@
+"""The designs to replay: whole protocols, or named policies with a few settings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trialalloc.decision.registry import installed_policies
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol import Guardrails, Protocol
+from trialalloc.text import fold, listed, quoted, suggestion
+
+
+def protocols_for(
+    names: Sequence[str], settings: Mapping[str, Any], arms: Sequence[str], size: int
+) -> list[Protocol]:
+    """A protocol for each policy. A setting goes to every policy that takes it."""
+    registry = installed_policies()
+    policies = [registry[name] for name in names]
+    known = {key for p in policies for key in (*p.settings.model_fields, *p.guardrails)}
+    for key in settings.keys() - known - Guardrails.model_fields.keys():
+        raise InvalidInputError(
+            f"{quoted(key)} is not a setting of {listed(names)}. {suggestion(key, sorted(known))}"
+        )
+    guardrails = {key: value for key, value in settings.items() if key in Guardrails.model_fields}
+    return [
+        Protocol(
+            name=policy.name,
+            size=size,
+            arms=arms,
+            policy={"name": policy.name}
+            | {
+                key: value for key, value in settings.items() if key in policy.settings.model_fields
+            },
+            guardrails=guardrails,
+        )
+        for policy in policies
+    ]
+
+
+def require_same_arms(protocol: Protocol, arms: Sequence[str]) -> None:
+    if set(map(fold, protocol.arms)) != set(map(fold, arms)):
+        raise InvalidInputError(
+            f"{quoted(protocol.name)} has the arms {listed(protocol.arms)}, but the file has "
+            f"{listed(arms)}."
+        )
+
+
+def cut_to(protocol: Protocol, horizon: int) -> Protocol:
+    size = min(protocol.size, horizon)
+    guardrails = dict(protocol.guardrails, burn_in=min(protocol.guardrails.burn_in, size))
+    return protocol.replace(size=size, guardrails=guardrails)
