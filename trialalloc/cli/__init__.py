@@ -1,5 +1,7 @@
 """The `trialalloc` command. Each subcommand parses, calls the public API, and prints."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -43,3 +45,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="trialalloc")
 def main() -> None:
     """Allocate participants to the arms of a clinical trial, and prove how it was done."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an arm must be shown even in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
