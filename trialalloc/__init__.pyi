@@ -18,6 +18,8 @@ from .live.results import Status as Status
 from .live.trial import Trial as Trial
 from .live.verification import Verification as Verification
 from .protocol import Protocol as Protocol
+from .records.chains import read_chain as read_chain
+from .reports.heat_map import heat_map as heat_map
 from .retrospective.replay import Replay as Replay
 from .retrospective.replay import replay as replay
 from .simulation.simulate import Simulation as Simulation

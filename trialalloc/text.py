@@ -3,16 +3,18 @@
 import difflib
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from trialalloc.errors import InvalidInputError
 
 MAX_NAME_LENGTH = 100
 
+_DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-")  # as word processors write a hyphen
+
 
 def fold(text: str) -> str:
     """The form in which two spellings of one name are equal: `P001`, `p001 ` and full-width."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).casefold().split())
 
 
 def clean_name(text: object, what: str, limit: int = MAX_NAME_LENGTH) -> str:
@@ -32,6 +34,14 @@ def clean_name(text: object, what: str, limit: int = MAX_NAME_LENGTH) -> str:
 def match(text: str, names: Iterable[str]) -> str | None:
     """The one of `names` that `text` spells, if any."""
     return next((name for name in names if fold(name) == fold(text)), None)
+
+
+def one_of(value: object, names: Collection[str], what: str) -> str:
+    """As `match`, but a refusal if it spells none of them."""
+    text = str(value)
+    if (name := match(text, names)) is None:
+        raise InvalidInputError(f"{quoted(text)} is not {what}. {suggestion(text, names)}")
+    return name
 
 
 def quoted(text: str) -> str:

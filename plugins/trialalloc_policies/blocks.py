@@ -1,7 +1,7 @@
 """Permuted blocks of random sizes, kept separately for each stratum."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -43,17 +43,20 @@ class BlockSettings(RatioSettings):
         examples=[["site"]],
     )
 
+    def defaults_for(self, protocol: Protocol) -> dict[str, Any]:
+        sizes = [sum(self.lowest_terms(protocol)) * multiple for multiple in (2, 3, 4)]
+        return super().defaults_for(protocol) | {"sizes": sizes, "stratify_by": [*protocol.factors]}
 
-def prepare(settings: BlockSettings, protocol: Protocol) -> Prepared:
+
+def prepare(settings: Any, protocol: Protocol) -> Prepared:
     ratio = settings.lowest_terms(protocol)
-    sizes = settings.sizes or [sum(ratio) * multiple for multiple in (2, 3, 4)]
+    sizes = settings.sizes
     for size in sizes:
         if size % sum(ratio):
             raise InvalidInputError(
                 f"A block of {size} cannot keep the ratio: use multiples of {sum(ratio)}."
             )
-    named = protocol.factors if settings.stratify_by is None else settings.stratify_by
-    chosen = {protocol.factor_name(name) for name in named}
+    chosen = {protocol.factor_name(name) for name in settings.stratify_by}
     lengths = [len(levels) if name in chosen else 1 for name, levels in protocol.factors.items()]
     if (strata := math.prod(lengths)) > MAX_STRATA:
         raise InvalidInputError(

@@ -4,6 +4,7 @@ import math
 
 from pydantic import Field
 
+from trialalloc import index
 from trialalloc.policy import (
     BRACKET_CACHE_SIZE,
     Advice,
@@ -11,6 +12,7 @@ from trialalloc.policy import (
     Prepared,
     Register,
     Settings,
+    Situation,
     View,
     favour_highest,
     gittins_bracket,
@@ -97,6 +99,17 @@ def _alike(view: View, one: int, other: int) -> bool:
     )
 
 
+def reason(settings: GittinsSettings, situation: Situation) -> str:
+    priors = situation.protocol.priors
+    if all(prior == index.Beta() for prior in priors):
+        return ""
+    means = (
+        f"{index.gittins(discount=0, prior=prior).value:.0%} for {arm}"
+        for arm, prior in zip(situation.counts, priors, strict=True)
+    )
+    return f"The indices include the protocol's priors, which expect {', '.join(means)}."
+
+
 @hookimpl
 def register_policies(register: Register) -> None:
     register(
@@ -108,6 +121,7 @@ def register_policies(register: Register) -> None:
             settings=GittinsSettings,
             prepare=prepare,
             decide=decide,
+            reason=reason,
             score="Gittins index",
             counts_only=True,
         )

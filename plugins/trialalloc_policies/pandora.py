@@ -1,7 +1,7 @@
 """Screen arms one cohort at a time, by Weitzman's (1979) rule for opening Pandora's boxes."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -68,20 +68,19 @@ class PandoraSettings(Settings):
         "stops the trial.",
     )
 
+    def defaults_for(self, protocol: Protocol) -> dict[str, Any]:
+        even_share = protocol.size // max(len(protocol.arms) - len(self.known_rates), 1)
+        cohort = max(even_share // 2, min(even_share, SMALLEST_DEFAULT_COHORT), 1)
+        return {"cohort": cohort, "cost": 1 / protocol.size}
 
-def cohort_size(settings: PandoraSettings, protocol: Protocol) -> int:
-    even_share = protocol.size // max(len(protocol.arms) - len(settings.known_rates), 1)
-    return settings.cohort or max(even_share // 2, min(even_share, SMALLEST_DEFAULT_COHORT), 1)
 
-
-def prepare(settings: PandoraSettings, protocol: Protocol) -> Prepared:
+def prepare(settings: Any, protocol: Protocol) -> Prepared:
     known = {protocol.arm_number(name): rate for name, rate in settings.known_rates.items()}
     if len(known) == len(protocol.arms):
         raise InvalidInputError("Every arm is in known_rates, so there is nothing to screen.")
-    cohort = cohort_size(settings, protocol)
+    cohort, cost = settings.cohort, settings.cost
     if cohort > protocol.size:
         raise InvalidInputError(f"A cohort of {cohort} does not fit in a trial of {protocol.size}.")
-    cost = 1 / protocol.size if settings.cost is None else settings.cost
     constants = [cohort, float(settings.after_selection == "end-enrolment")]
     for k, prior in enumerate(protocol.priors):
         if k in known:
@@ -152,15 +151,22 @@ def _rounded(value: float) -> float:
     return math.floor(value * DIGITS + 0.5) / DIGITS
 
 
-def reason(settings: PandoraSettings, situation: Situation) -> str:
-    protocol, arm = situation.protocol, situation.favoured[0]
-    cohort, treated = cohort_size(settings, protocol), situation.counts[arm].allocated
-    known = protocol.arms.index(arm) in map(protocol.arm_number, settings.known_rates)
-    if known or treated >= cohort:
-        return "Screening was over: no untried arm promised enough to repay trying it."
-    if treated:
-        return f"{arm} was being screened, and had had {treated} of its cohort of {cohort}."
-    return f"It was time to screen a cohort of {cohort} on the most promising untried arm."
+def reason(settings: Any, situation: Situation) -> str:
+    protocol, arm, cohort = situation.protocol, situation.favoured[0], settings.cohort
+    known = {protocol.arms[protocol.arm_number(name)] for name in settings.known_rates}
+    opened = [
+        a for a, counts in situation.counts.items() if a in known or counts.allocated >= cohort
+    ]
+    key = (
+        f"The figure for {' and '.join(opened)} is the prize: the estimated success rate. "
+        * bool(opened)
+        + "For an arm not yet screened, it is the prize in hand that would make screening pointless."
+    )
+    if arm in opened:
+        return f"{key} Screening was over: no untried arm promised enough to repay trying it."
+    if treated := situation.counts[arm].allocated:
+        return f"{key} {arm} was being screened, and had had {treated} of its cohort of {cohort}."
+    return f"{key} It was time to screen a cohort of {cohort} on the most promising untried arm."
 
 
 @hookimpl

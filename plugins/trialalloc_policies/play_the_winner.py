@@ -69,8 +69,16 @@ def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
             memory[TALLIES + 2 * fact.arm + 1] += 1
 
 
+def _has_switched(settings: WinnerSettings, situation: Situation) -> bool:
+    return situation.number > (settings.switch_after or situation.number)
+
+
+def score_name(settings: WinnerSettings, situation: Situation) -> str:
+    return "rate before switch" if _has_switched(settings, situation) else "latest (1 = success)"
+
+
 def reason(settings: WinnerSettings, situation: Situation) -> str:
-    if settings.switch_after and situation.number > settings.switch_after:
+    if _has_switched(settings, situation):
         return (
             "The switch had been made, so it went by the success rates of the first "
             f"{settings.switch_after} participants."
@@ -93,6 +101,6 @@ def register_policies(register: Register) -> None:
             decide=decide,
             observe=observe,
             reason=reason,
-            score="success rate followed",
+            score=score_name,
         )
     )

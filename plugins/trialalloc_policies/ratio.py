@@ -1,7 +1,7 @@
 """The allocation ratio, a setting that the non-adaptive policies share."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -16,6 +16,9 @@ class RatioSettings(Settings):
         description="The allocation ratio, in the order of the arms. By default it is even.",
         examples=[[1, 2]],
     )
+
+    def defaults_for(self, protocol: Protocol) -> dict[str, Any]:
+        return {"ratio": [1] * len(protocol.arms)}
 
     def lowest_terms(self, protocol: Protocol) -> list[int]:
         ratio = [1] * len(protocol.arms) if self.ratio is None else self.ratio

@@ -20,9 +20,10 @@ def show_simulation(simulation: trialalloc.Simulation) -> None:
     paragraph(f"{simulation.runs:,} runs with seed {simulation.seed}. True rates: {rates}.")
     columns = {"successes": "successes", "rejects": "rejection", "type I error": "type_i_error"}
     _show_results(simulation.results, columns)
+    tests = " or the ".join(dict.fromkeys(result.test for result in simulation.results))
     paragraph(
-        'Monte Carlo errors are in brackets. "Rejects" is how often the protocol\'s test finds a '
-        'difference; "type I error" is how often it would if every arm were as good as control. '
+        f'Monte Carlo errors are in brackets. "Rejects" is how often the {tests} does so; it cannot '
+        'when an arm is empty. "Type I error" is the same, were every arm as good as control. '
         "Adaptive allocation can raise that above the nominal level."
     )
 

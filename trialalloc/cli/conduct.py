@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import click
 
 import trialalloc
@@ -55,12 +57,12 @@ def allocate(
     allocation = trial.allocate(participant, factors, actor=actor)
     if allocation.repeated and not as_json:
         click.echo(f"{allocation.participant} was already allocated; nothing has changed.")
-    report(allocation, as_json, _show_allocation)
+    report(allocation, as_json, partial(_show_allocation, trial.name))
 
 
-def _show_allocation(allocation: trialalloc.Allocation) -> None:
+def _show_allocation(trial: str, allocation: trialalloc.Allocation) -> None:
     arm = click.style(allocation.arm, bold=True)
-    click.echo(f"{allocation.participant}: {arm} (number {allocation.number})")
+    click.echo(f"{allocation.participant}: {arm} (number {allocation.number} in {trial})")
     click.echo(f"Receipt: {allocation.receipt}")
 
 
@@ -75,7 +77,11 @@ def outcome(
 
     "missing" means that it will never be known. Until it is recorded, an outcome is pending.
     """
-    report(trial.record_outcome(participant, outcome, actor=actor), as_json, _show_outcome)
+    report(
+        trial.record_outcome(participant, outcome, actor=actor),
+        as_json,
+        partial(_show_outcome, trial.name),
+    )
 
 
 @click.command()
@@ -97,11 +103,11 @@ def correct(
     that was entered for the wrong person.
     """
     corrected = trial.correct_outcome(participant, outcome, reason=reason, actor=actor)
-    report(corrected, as_json, _show_outcome)
+    report(corrected, as_json, partial(_show_outcome, trial.name))
 
 
-def _show_outcome(recorded: trialalloc.RecordedOutcome) -> None:
-    note = " (already recorded; nothing has changed)" if recorded.repeated else ""
+def _show_outcome(trial: str, recorded: trialalloc.RecordedOutcome) -> None:
+    note = f" ({'already ' * recorded.repeated}recorded in {trial})"
     click.echo(f"{recorded.participant}: {recorded.outcome}{note}\nReceipt: {recorded.receipt}")
 
 

@@ -107,12 +107,15 @@ def show_explanation(why: trialalloc.Explanation) -> None:
     multiple=True,
     help="A receipt kept from an earlier command. Only these can reveal a restored backup.",
 )
+@click.option("--complete", is_flag=True, help="Fail if anything could not be checked.")
 @options.on_trial
-def verify(trial: trialalloc.Trial, receipts: tuple[str, ...], as_json: bool) -> None:
+def verify(
+    trial: trialalloc.Trial, receipts: tuple[str, ...], complete: bool, as_json: bool
+) -> None:
     """Check the record, and derive every decision again."""
     verification = trial.verify(receipts)
     report(verification, as_json, show_verification)
-    if not verification.ok:
+    if not verification.ok or (complete and not verification.complete):
         raise SystemExit(1)
 
 

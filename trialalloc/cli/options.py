@@ -1,12 +1,17 @@
 """Options that mean the same in every command."""
 
 import functools
+import re
+import shlex
+import tomllib
 from collections.abc import Callable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import trialalloc
+from trialalloc.errors import TrialallocError
 
 Command = Callable[..., None]
 
@@ -31,13 +36,29 @@ def on_trial(command: Command) -> Command:
     writes = "actor" in command.__annotations__
 
     @functools.wraps(command)
-    def opened(db: str, trial: str | None, actor: str | None, **options: Any) -> None:
-        command(trialalloc.Trial.open(db, trial), **options, **({"actor": actor} if writes else {}))
+    def run(db: str, trial: str | None, actor: str | None, **options: Any) -> None:
+        try:
+            opened = trialalloc.Trial.open(db, trial)
+            command(opened, **options, **({"actor": actor} if writes else {}))
+        except TrialallocError as error:
+            raise click.ClickException(_aimed(str(error), db, trial)) from error
 
     name = click.option("--trial", metavar="NAME", help="Needed if the database holds several.")
     # A command that only reads accepts --actor too, so that a script can pass it to them all.
     who = actor if writes else click.option("--actor", hidden=True)
-    return stacked(database, name, who, as_json)(opened)
+    return stacked(database, name, who, as_json)(run)
+
+
+def _aimed(message: str, db: str, trial: str | None) -> str:
+    """A command that a message ends by suggesting must reach this trial, and not another."""
+    if suggested := re.search(r": trialalloc (\w+).*$", message):
+        if click.get_current_context().get_parameter_source("db") is ParameterSource.COMMANDLINE:
+            message += (
+                f" --db {'URL' if '://' in db else shlex.quote(db)}"  # it may hold a password
+            )
+        if trial is not None and suggested[1] not in ("db", "init"):
+            message += f" --trial {shlex.quote(trial)}"
+    return message
 
 
 def effort(runs: int) -> Callable[[Command], Command]:
@@ -60,12 +81,26 @@ def pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> 
     return result
 
 
-def numbers(_: click.Context, __: click.Parameter, given: str | None) -> list[float] | None:
-    """The callback for an option that is a list, such as 0.3,0.5."""
-    try:
-        return None if given is None else [float(part) for part in given.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"{given!r} is not a list of numbers, such as 0.3,0.5.") from None
+class Numbers(click.ParamType):
+    name = "X,Y,..."
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[float]:
+        try:
+            return [float(part) for part in value.split(",")]
+        except ValueError:
+            self.fail(f"{value!r} is not a list of numbers, such as 0.3,0.5.")
+
+
+class Keys(click.ParamType):
+    """Keys and values as a protocol would have them, on one line."""
+
+    name = "KEYS"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> dict[str, Any]:
+        try:
+            return dict(tomllib.loads(f"keys = {{ {value} }}")["keys"])
+        except tomllib.TOMLDecodeError:
+            self.fail(f"""{value!r} is not of the form 'a=1, b=[2, 3], c="text"'.""")
 
 
 class Variadic(click.Command):
@@ -78,7 +113,7 @@ class Variadic(click.Command):
         for word in args:
             if wants_value:
                 wants_value = False
-            elif word.startswith("-"):
+            elif word.startswith("-") and not word[1:2].isdigit():
                 option = options.get(word.partition("=")[0])
                 wants_value = option is not None and not option.is_flag and "=" not in word
                 repeating = option.opts[0] if option is not None and option.multiple else None

@@ -53,7 +53,7 @@ def new(policy: str) -> None:
 @click.option(
     "--rates",
     required=True,
-    callback=options.numbers,
+    type=options.Numbers(),
     metavar="P,P,...",
     help="True success rates, in the order of the arms.",
 )
@@ -61,8 +61,9 @@ def new(policy: str) -> None:
 @options.as_json
 def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Simulate designs, beside equal allocation."""
-    loaded = [trialalloc.Protocol.load(path) for path in protocols]
-    report(trialalloc.simulate(loaded, **arguments), as_json, show_simulation)
+    if len(arguments["rates"]) == 1:
+        raise click.UsageError("Give a rate for each arm, with commas and no spaces: 0.3,0.5")
+    report(trialalloc.simulate(protocols, **arguments), as_json, show_simulation)
 
 
 @click.command(cls=options.Variadic)
@@ -84,6 +85,7 @@ def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> Non
     help="A setting or guardrail for those policies.",
 )
 @click.option("--protocol", multiple=True, metavar="FILE...", help="Whole protocols to replay.")
+@click.option("--control", metavar="ARM", help="What tests compare with.  [default: the first]")
 @click.option(
     "--method",
     type=click.Choice(["queues", "shadow"]),
@@ -100,7 +102,7 @@ def replay(
         raise click.UsageError("Give --policy or --protocol.")
     replayed = trialalloc.replay(
         settings={key: _toml_value(value) for key, value in settings.items()},
-        protocol=[trialalloc.Protocol.load(path) for path in protocol],
+        protocol=protocol,
         **arguments,
     )
     report(replayed, as_json, show_replay)

@@ -1,5 +1,6 @@
 """A protocol joined to its policy: checked, prepared, and ready for any driver to run."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,17 +14,21 @@ from trialalloc.decision import passing
 from trialalloc.decision.registry import installed_policies
 from trialalloc.decision.step import NOT_A_DISTRIBUTION, NOT_A_VERDICT, Rules
 from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
-from trialalloc.policy import Advice, Fact, Floats, Policy, View
+from trialalloc.policy import Advice, Fact, Floats, Policy, Settings, View
 from trialalloc.policy.view import ARM
-from trialalloc.protocol import Protocol, validated
+from trialalloc.protocol import Protocol, refuse_unknown_keys, validated
 from trialalloc.text import quoted
-
-MAX_UNIFORMS = 32
 
 
 @leaf_kernel
 def _observe_nothing(fact: Fact, constants: Floats, memory: Floats) -> None:
     return None
+
+
+def _settings(policy: Policy, given: dict[str, Any]) -> Settings:
+    refuse_unknown_keys(given, policy.settings.model_fields, "In policy: ")
+    as_stored = json.dumps(given, default=str)
+    return validated(lambda: policy.settings.model_validate_json(as_stored), "policy")
 
 
 class Design:
@@ -36,16 +41,13 @@ class Design:
                     "Set it to 0."
                 )
         with self.blaming_policy():
-            self.settings = validated(lambda: policy.settings(**protocol.policy.settings), "policy")
             # With its defaults written out, a protocol means the same under a later plugin.
-            chosen = {"name": policy.name} | self.settings.model_dump(
-                mode="json", exclude_none=True
-            )
-            self.protocol = protocol.replace(policy=chosen)
+            given = _settings(policy, protocol.policy.settings)
+            stored = given.defaults_for(protocol) | given.model_dump(mode="json", exclude_none=True)
+            self.protocol = protocol.replace(policy={"name": policy.name, **stored})
+            self.settings = _settings(policy, stored)
             self.prepared = policy.prepare(self.settings, self.protocol)
             self.constants = np.array(self.prepared.constants, dtype=np.float64).ravel()
-            if len(self.prepared.uniforms) > MAX_UNIFORMS:
-                raise ValueError(f"at most {MAX_UNIFORMS} uniforms can be had for one decision")
         guardrails = protocol.guardrails
         self.rules = Rules(guardrails.burn_in, float(guardrails.min_probability or 0))
         self.observe = policy.observe or _observe_nothing

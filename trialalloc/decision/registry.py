@@ -7,7 +7,7 @@ import pluggy
 
 from trialalloc.errors import PolicyError
 from trialalloc.policy import Policy, hooks
-from trialalloc.text import clean_name, fold, match, quoted, suggestion
+from trialalloc.text import fold, match, quoted, suggestion
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,4 @@ def _policies_of(plugin: object) -> list[Policy]:
     for policy in policies:
         if not isinstance(policy, Policy):
             raise TypeError(f"register() takes a Policy, not {type(policy).__name__}.")
-        clean_name(policy.name, "policy's name")
-        if type(policy.revision) is not int:
-            raise TypeError("A policy's revision must be a whole number.")
     return policies

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trialalloc.compiled import leaf_kernel, unchecked_kernel
+from trialalloc.index import checks
 from trialalloc.index.incomplete_beta import log_mass_and_mean
 from trialalloc.index.priors import Prior, check_prior
 
@@ -26,8 +27,8 @@ def belief_of(prior: Prior, successes: int = 0, failures: int = 0) -> Belief:
     for row in belief:
         log_mass = log_mass_and_mean(*row[ALPHA:])[0] if len(belief) > 1 else 0.0
         row[LOG_WEIGHT] = math.log(row[LOG_WEIGHT]) - log_mass
-    belief[:, ALPHA] += successes
-    belief[:, BETA] += failures
+    belief[:, ALPHA] += checks.count(successes, "successes")
+    belief[:, BETA] += checks.count(failures, "failures")
     return belief
 
 

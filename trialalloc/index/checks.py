@@ -11,6 +11,7 @@ from trialalloc.errors import InvalidInputError
 
 MAX_DISCOUNT = 0.99999
 MAX_COUNT = 10_000_000
+SUM_SLACK = 1e-6  # how far probabilities may be from summing to 1
 MIN_TOLERANCE = 1e-10  # below this, rounding error would be a fair part of the bracket
 
 
@@ -31,12 +32,18 @@ def count(value: Any, name: str, least: int = 0, most: int = MAX_COUNT) -> int:
     return int(value)
 
 
-def discount(value: Any) -> float:
+def discount(value: Any, or_one: bool = False) -> float:
+    if or_one and number(value, "discount", 0, 1) == 1:
+        return 1.0
     return number(value, "discount", 0, MAX_DISCOUNT)
 
 
-def tolerance(value: Any) -> float:
-    return number(value, "tolerance", MIN_TOLERANCE, 1)
+def tolerance(value: Any, finest: float = MIN_TOLERANCE) -> float:
+    if number(value, "tolerance") < finest:
+        raise InvalidInputError(
+            f"A tolerance of {value:g} cannot be met: the finest is {finest:g}."
+        )
+    return min(float(value), 1.0)
 
 
 def array(values: ArrayLike, name: str, dimensions: int = 1) -> NDArray[np.float64]:
@@ -59,7 +66,7 @@ def weights(values: ArrayLike, name: str, length: int) -> NDArray[np.float64]:
         raise InvalidInputError(f"Expected {length} {name}, but there are {len(result)}.")
     if result.min() < 0:
         raise InvalidInputError(f"{name} cannot be negative, and one is {result.min():g}.")
-    if abs(result.sum() - 1) > 1e-6:
+    if abs(result.sum() - 1) > SUM_SLACK:
         raise InvalidInputError(f"{name} must sum to 1, not {result.sum():.7g}.")
     return result / float(result.sum())
 

@@ -61,7 +61,7 @@ def advance(problem: Problem, tolerance: float, search: Search) -> Search:
     margin = rounding(discount, pulls)
     states = np.zeros(1, STATE)
     root = states[0]
-    root.mean = posterior_mean(belief, 0, 0)
+    root.mean, root.duration = posterior_mean(belief, 0, 0), duration
     room = 0.999 * tolerance - margin
     charge = lower + room * settled
     sweep(problem, charge, depth, TRIM_SHARE * room * duration, settled, states)

@@ -20,9 +20,9 @@ States = np.ndarray[Any, np.dtype[Any]]
 
 # A state to be priced. The sweep fills in `advantage`, the expected discounted profit of pulling
 # once and then stopping well, and `duration`, the discounted pulls that takes (minus its slope).
-STATE = np.dtype(
-    [("level", "i4"), ("successes", "i4"), ("mean", "f8"), ("advantage", "f8"), ("duration", "f8")]
-)
+# The other fields are a table's notes on it.
+_FIELDS = ("mean", "advantage", "duration", "lower", "at_low", "at_high")
+STATE = np.dtype([("level", "i4"), ("successes", "i4"), *((name, "f8") for name in _FIELDS)])
 
 
 class Problem(NamedTuple):
@@ -53,7 +53,7 @@ def sweep(
 
     A pessimistic sweep learns nothing after `depth`, so it prices a real stopping rule and errs
     low. An optimistic one learns the true rate there, and errs high. Each trims the band at a
-    cost of at most `slack`, which the optimistic sweep adds back.
+    cost of at most `slack`, which the optimistic sweep adds back. It leaves `duration` alone.
     """
     row = Row(np.empty(depth + 2), np.zeros(depth + 2), np.zeros(depth + 2))
     _sweep(problem, charge, depth, slack, optimistic, states, row)
@@ -70,7 +70,10 @@ def _sweep(
     row: Row,
 ) -> None:
     belief, discount, pulls = problem
-    negligible = slack / annuity(discount, depth)
+    # Each row may lose an equal part of the slack, after discounting to the states being priced.
+    below = states[0].level + 1
+    least = slack / (annuity(discount, below) + depth - below + 1)
+    negligible = least / max(discount ** (depth - below), 1e-100)
     remaining = annuity(discount, pulls - depth)
     low, high = _last_row(problem, charge, depth, negligible, optimistic, row)
     known_from = known_to = 0  # where row.means holds the level below
@@ -82,8 +85,9 @@ def _sweep(
             row.option[low - 1], row.saved[low - 1] = remaining * (charge - mean), remaining
         while priced < len(states) and states[priced].level == level:
             state = states[priced]
-            _price(state, charge, discount, remaining, low, row)
-            state.advantage += slack * optimistic
+            advantage, duration = _price(state, charge, discount, remaining, low, row)
+            state.advantage = advantage + slack * optimistic
+            state.duration = state.duration if optimistic else duration
             priced += 1
         if priced == len(states):
             return
@@ -93,10 +97,11 @@ def _sweep(
         _fill_means(belief, level, max(low - 1, 0), high, known_from, known_to, row.means)
         known_from, known_to = max(low - 1, 0), high
         remaining = 1 + discount * remaining
-        _step_back(charge, discount, remaining, low, high, row)
-        while low < high and row.saved[low] == remaining:
+        negligible = max(negligible * discount, least)
+        _step_back(charge, discount, remaining, low, high, not optimistic, row)
+        while low < high and row.option[low] == remaining * (charge - row.means[low]):
             low += 1
-        while high > low and row.option[high - 1] < negligible:
+        while high > low and row.option[high - 1] < negligible and row.means[high - 1] > charge:
             high -= 1
             row.option[high] = row.saved[high] = 0
 
@@ -155,7 +160,7 @@ def _fill_means(
 
 @leaf_kernel
 def _step_back(
-    charge: float, discount: float, remaining: float, low: int, high: int, row: Row
+    charge: float, discount: float, remaining: float, low: int, high: int, slopes: bool, row: Row
 ) -> None:
     means, option, saved = row
     # Unsigned indices cannot wrap round, which is what lets this loop vectorise.
@@ -163,24 +168,24 @@ def _step_back(
         mean, success = means[here], here + np.uint64(1)
         stop = remaining * (charge - mean)
         wait = discount * (option[here] + mean * (option[success] - option[here]))
-        later = discount * (saved[here] + mean * (saved[success] - saved[here]))
         option[here] = stop if stop >= wait else wait
-        saved[here] = remaining if stop >= wait else later
+        if slopes:
+            later = discount * (saved[here] + mean * (saved[success] - saved[here]))
+            saved[here] = remaining if stop >= wait else later
 
 
 @leaf_kernel
 def _price(
     state: Any, charge: float, discount: float, remaining: float, low: int, row: Row
-) -> None:
-    """Price a state from the level below it."""
+) -> tuple[float, float]:
+    """A state's advantage and duration, from the level below it."""
     here, mean = state.successes, state.mean
     if here + 1 < low:  # both children stop
-        state.advantage, state.duration = mean - charge, 1.0
-        return
+        return mean - charge, 1.0
     option = row.option[here] + mean * (row.option[here + 1] - row.option[here])
     saved = row.saved[here] + mean * (row.saved[here + 1] - row.saved[here])
-    state.advantage = (1 + discount * remaining) * (mean - charge) + discount * option
-    state.duration = 1 + discount * (remaining - saved)
+    advantage = (1 + discount * remaining) * (mean - charge) + discount * option
+    return advantage, 1 + discount * (remaining - saved)
 
 
 @leaf_kernel

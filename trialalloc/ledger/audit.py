@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from trialalloc.errors import DatabaseError, InvalidInputError
 from trialalloc.ledger.chain import Row, read_body
-from trialalloc.ledger.events import NO_PREVIOUS, Event, Head, digest, event_of
+from trialalloc.ledger.events import NO_PREVIOUS, Event, Head, digest, event_of, salted_digest
 from trialalloc.text import quoted
 
 # What reading an event that somebody has edited can raise.
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class ChainAudit:
@@ -22,6 +22,10 @@ class ChainAudit:
 
     def read(self, row: Row) -> tuple[Event | None, list[str]]:
         """The event, if it can be read at all, and whatever is wrong with it."""
+        if not isinstance(row.sequence, int):
+            return None, [
+                f"An event after event {self.head.sequence} is numbered {row.sequence!r}."
+            ]
         before, self.head = self.head, Head(row.sequence, row.hash)
         self._receipts.discard(self.head)
         try:
@@ -54,7 +58,7 @@ class ChainAudit:
         if (body["trial"], body["sequence"]) != (self.trial, row.sequence):
             origin = f"event {body['sequence']!r} of {quoted(str(body['trial']))}"
             yield f"{event} was written as {origin}: it was moved."
-        if body["reason"] != (None if row.text is None else digest(row.salt + row.text)):
+        if body["reason"] != (None if row.text is None else salted_digest(row.salt, row.text)):
             yield f"{event}'s reason was {'erased' if row.text is None else 'edited'}."
 
 

@@ -9,7 +9,16 @@ import sqlalchemy as sa
 
 from trialalloc.errors import DatabaseError
 from trialalloc.ledger.database import Database
-from trialalloc.ledger.events import FORMAT, Event, Head, canonical, digest, event_of, new_body
+from trialalloc.ledger.events import (
+    FORMAT,
+    Event,
+    Head,
+    canonical,
+    digest,
+    event_of,
+    new_body,
+    salted_digest,
+)
 from trialalloc.ledger.tables import events, texts, trials
 
 PAGE = 1_000
@@ -28,7 +37,8 @@ _INSERT = sa.insert(events)
 def trial_names(connection: sa.Connection) -> list[str]:
     # From both, so that a trial with either one damaged can still be opened and verified.
     begun = sa.select(events.c.trial).where(events.c.sequence == 1)
-    return sorted(connection.scalars(sa.union(sa.select(trials.c.trial), begun)))
+    names = connection.scalars(sa.union(sa.select(trials.c.trial), begun))
+    return sorted(name for name in names if isinstance(name, str))
 
 
 def append(
@@ -45,7 +55,7 @@ def append(
     reason_digest = None
     if reason is not None:  # kept outside the chain, so that personal data in it can be erased
         salt = secrets.token_hex(16)
-        reason_digest = digest(salt + reason)
+        reason_digest = salted_digest(salt, reason)
         connection.execute(sa.insert(texts), key | {"salt": salt, "text": reason})
     body = new_body(trial, head, actor, kind, data, reason_digest)
     stored = canonical(body)
@@ -80,6 +90,12 @@ def read_body(row: Row) -> dict[str, Any]:
 def last_sequence(connection: sa.Connection, trial: str) -> int:
     last = sa.select(sa.func.max(events.c.sequence)).where(events.c.trial == trial)
     return connection.scalar(last) or 0
+
+
+def stray_texts(connection: sa.Connection, trial: str, last: int) -> list[int]:
+    """Reasons that are stored for no event."""
+    stray = sa.select(texts.c.sequence).where(texts.c.trial == trial)
+    return list(connection.scalars(stray.where(~texts.c.sequence.between(1, last))))
 
 
 def stored_rows(database: Database, trial: str, last: int) -> Iterator[Row]:

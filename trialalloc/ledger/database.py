@@ -1,5 +1,6 @@
 """Connecting to SQLite or PostgreSQL, and transactions that are safe on each."""
 
+import functools
 import os
 import sqlite3
 import weakref
@@ -51,9 +52,11 @@ class Database:
         if not self.is_sqlite:
             if write:
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
-        elif not connection.connection.driver_connection.in_transaction:  # type: ignore[union-attr]
-            # A plain BEGIN fails at once, instead of waiting, when it meets another writer.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            return
+        # A host's engine may have issued a plain BEGIN, which takes no lock until the first write.
+        if connection.connection.driver_connection.in_transaction:  # type: ignore[union-attr]
+            connection.exec_driver_sql("COMMIT")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
     def _explain(self, error: BaseException | None) -> str:
         cause = str(error).strip().splitlines()[0].rstrip(".")
@@ -64,6 +67,9 @@ class Database:
 def _url_of(target: str | os.PathLike[str] | sa.URL) -> sa.URL:
     if isinstance(target, sa.URL):
         return target
+    if not isinstance(target, str | os.PathLike):
+        kind = type(target).__name__
+        raise DatabaseError(f"A database is a path, a URL or an Engine, not a {kind}.")
     text = os.fspath(target)
     if "://" not in text:
         return sa.URL.create("sqlite", database=text)
@@ -94,6 +100,8 @@ def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
     def connect() -> sqlite3.Connection:
         address = f"{path.as_uri()}?mode=rw"  # never creates a file
         connection = sqlite3.connect(address, LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
+        # So that `verify` can read, and report, a row with a damaged byte.
+        connection.text_factory = functools.partial(str, encoding="utf-8", errors="replace")
         try:
             # FULL, and the journal's removal is synced too, so a power cut cannot undo a commit.
             connection.execute("PRAGMA synchronous = EXTRA")

@@ -41,6 +41,10 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def salted_digest(salt: str, text: str) -> str:
+    return digest(canonical([salt, text]))
+
+
 def new_body(
     trial: str, head: Head, actor: str, kind: str, data: dict[str, Any], reason_digest: str | None
 ) -> dict[str, Any]:

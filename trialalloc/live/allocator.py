@@ -1,5 +1,6 @@
 """One allocation: from the stored state, through the decision step, to a recorded arm."""
 
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,6 +22,7 @@ class Allocator:
     def __init__(self, charter: Charter) -> None:
         self._charter = charter
         self._decider = Decider(charter.design())
+        self.lock = threading.Lock()  # for the decider's arrays
 
     def allocate(
         self, store: Store, participant: str, factors: dict[str, str], actor: str

@@ -43,7 +43,7 @@ class Decider:
 
     def restore(self, memory: Memory | None) -> int:
         """Start from stored memory, or from none. Returns the last event that it has seen."""
-        if memory is not None and len(memory.numbers) != self._view.memory.nbytes:
+        if memory is not None and not self._fits(memory):
             raise DatabaseError("The policy's stored memory is damaged. Run: trialalloc verify")
         self._view.memory[:] = 0 if memory is None else np.frombuffer(memory.numbers, _STORED_AS)
         self._seen = 0 if memory is None else memory.sequence
@@ -52,7 +52,7 @@ class Decider:
     def remembers(self, memory: Memory, tolerance: float) -> bool:
         return (
             memory.sequence == self._seen
-            and len(memory.numbers) == self._view.memory.nbytes
+            and self._fits(memory)
             and np.allclose(
                 np.frombuffer(memory.numbers, _STORED_AS),
                 self._view.memory,
@@ -107,6 +107,9 @@ class Decider:
             "policy_probabilities": None if in_burn_in else self._by_arm(advice.probabilities),
             "probabilities": self._by_arm(self._final),
         }
+
+    def _fits(self, memory: Memory) -> bool:
+        return isinstance(memory.numbers, bytes) and len(memory.numbers) == self._view.memory.nbytes
 
     def _fact(self, kind: int, person: Participant) -> Fact:
         value = float(kind == OBSERVED and person.outcome == outcomes.SUCCESS)

@@ -7,7 +7,6 @@ from datetime import datetime
 from itertools import accumulate
 from typing import Any
 
-from trialalloc.decision.design import Design
 from trialalloc.errors import PolicyError
 from trialalloc.ledger.events import Event
 from trialalloc.live.charter import Charter
@@ -34,11 +33,20 @@ class Explanation:
 def explain(charter: Charter, event: Event) -> Explanation:
     data, decision = event.data, event.data["decision"]
     counts = {arm: Counts(**each) for arm, each in decision["counts"].items()}
-    design = None
+    proposed = decision["policy_probabilities"] or decision["probabilities"]
+    favoured = [arm for arm, chance in proposed.items() if chance == max(proposed.values())]
+    situation = Situation(charter.protocol, data["number"], counts, decision["scores"], favoured)
+    score_name, rule = "score", [f"The policy is {charter.protocol.policy.name}."]
     with suppress(PolicyError):  # the record explains itself, more drily, without the plugin
         design = charter.design()
+        policy, arguments = design.policy, (design.settings, situation)
+        rule.append(f"Its rule: {policy.summary}")
+        with design.blaming_policy():
+            score_name = str(policy.score(*arguments) if callable(policy.score) else policy.score)
+            if decision["policy_probabilities"] and policy.reason:
+                rule += filter(None, [str(policy.reason(*arguments) or "")])
     sentences = [
-        *_reasons(charter.protocol, design, data, counts),
+        *_reasons(charter.protocol, decision, rule, favoured),
         _chance(data["arm"], decision["probabilities"], decision["uniform"]),
     ]
     return Explanation(
@@ -48,7 +56,7 @@ def explain(charter: Charter, event: Event) -> Explanation:
         time=event.time,
         factors=data["factors"],
         counts=counts,
-        score_name=design.policy.score if design else "score",
+        score_name=score_name,
         scores=decision["scores"],
         policy_probabilities=decision["policy_probabilities"],
         probabilities=decision["probabilities"],
@@ -58,9 +66,8 @@ def explain(charter: Charter, event: Event) -> Explanation:
 
 
 def _reasons(
-    protocol: Protocol, design: Design | None, data: dict[str, Any], counts: dict[str, Counts]
+    protocol: Protocol, decision: dict[str, Any], rule: list[str], favoured: list[str]
 ) -> Iterator[str]:
-    decision = data["decision"]
     proposed = decision["policy_probabilities"]
     if proposed is None:
         yield (
@@ -68,13 +75,7 @@ def _reasons(
             "evenly among the arms in a random order, whatever the outcomes."
         )
         return
-    favoured = [arm for arm, chance in proposed.items() if chance == max(proposed.values())]
-    rule = f" Its rule: {design.policy.summary}" if design else ""
-    yield f"The policy is {protocol.policy.name}.{rule}"
-    if design and design.policy.reason:
-        situation = Situation(protocol, data["number"], counts, decision["scores"], favoured)
-        with design.blaming_policy():
-            yield design.policy.reason(design.settings, situation)
+    yield from rule
     if proposed[favoured[0]] == 1:
         yield f"On what was known then, it chose {favoured[0]}."
     elif len(favoured) == len(proposed):

@@ -34,8 +34,12 @@ class Rederivation:
         self.why_not_derived = ""
         try:
             self.decider = Decider(self._charter.design())
-        except (PolicyError, InvalidInputError) as error:
+        except PolicyError as error:
             self.why_not_derived = str(error)
+        except InvalidInputError as error:
+            report("derivation", f"Event 1 has a protocol that its policy refuses: {error}")
+        if min(self._charter.policy_revision, self._charter.rules_revision) < 1:
+            report("derivation", "Event 1 names a revision that cannot exist.")
         if secret is None or secret.commitment != self._charter.commitment:
             report("draws", "The secret is missing, or is not the one that event 1 committed to.")
             self._secret = None

@@ -9,7 +9,7 @@ from trialalloc.errors import DatabaseError, NotFoundError
 from trialalloc.ledger import chain
 from trialalloc.ledger.events import NO_PREVIOUS, Event, Head, canonical
 from trialalloc.ledger.tables import memory, participants, trials
-from trialalloc.live.state import CORRECTED, Participant, State
+from trialalloc.live.state import ALLOCATED, CORRECTED, Participant, State
 from trialalloc.text import fold, quoted
 
 _TRIAL = sa.bindparam("name", type_=sa.Text)
@@ -23,7 +23,8 @@ _FIND = _EVERYONE.where(_IS_SUBJECT)
 _CHANGED = _EVERYONE.where(participants.c.changed_in > sa.bindparam("after"))
 _ADD = sa.insert(participants)
 _CHANGE = sa.update(participants).where(participants.c.trial == _TRIAL, _IS_SUBJECT)
-_RECALL = sa.select(memory.c.sequence, memory.c.numbers).where(memory.c.trial == _TRIAL)
+_AS_STORED = sa.type_coerce(memory.c.numbers, sa.types.NullType)  # even if it is no longer bytes
+_RECALL = sa.select(memory.c.sequence, _AS_STORED).where(memory.c.trial == _TRIAL)
 _FORGET = sa.delete(memory).where(memory.c.trial == _TRIAL)
 _REMEMBER = sa.insert(memory)
 
@@ -52,7 +53,9 @@ class Store:
         if row is None:
             raise DatabaseError("The trial's running totals are missing. Run: trialalloc verify")
         self.head = Head(row.sequence, row.hash)
-        self.state = State(**_decoded(row.state))
+        self.state = State(**json.loads(row.state))
+        if self.head.sequence and not self.state.counts:
+            raise ValueError("the running totals are empty")
 
     @classmethod
     def begin(cls, connection: sa.Connection, trial: str) -> "Store":
@@ -86,6 +89,12 @@ class Store:
 
     def event(self, sequence: int) -> Event:
         return chain.event_at(self.connection, self.trial, sequence)
+
+    def allocation_of(self, person: Participant) -> Event:
+        event = self.event(person.allocated_in)
+        if event.kind != ALLOCATED or fold(event.data["participant"]) != person.key:
+            raise ValueError(f"event {event.sequence} does not allocate {person.participant!r}")
+        return event
 
     def find(self, participant: str) -> Participant | None:
         row = self._run(_FIND, subject=fold(participant)).first()
@@ -134,12 +143,5 @@ def stored_form(participant: Participant) -> dict[str, Any]:
 
 def _participant(row: chain.Row) -> Participant:
     return Participant(*row)._replace(
-        factors=_decoded(row.factors), uniforms=_decoded(row.uniforms)
+        factors=json.loads(row.factors), uniforms=json.loads(row.uniforms)
     )
-
-
-def _decoded(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        raise DatabaseError("The trial's tables are damaged. Run: trialalloc verify") from None

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Self
 
 from trialalloc.errors import (
     ConflictError,
+    DatabaseError,
     EnrolmentClosedError,
     InvalidInputError,
     NotFoundError,
     PolicyError,
 )
 from trialalloc.ledger import chain, schema
+from trialalloc.ledger.audit import MALFORMED
 from trialalloc.ledger.database import Database, Target
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.secret import Secret
@@ -23,7 +25,7 @@ from trialalloc.live.charter import Charter
 from trialalloc.live.results import Allocation, RecordedOutcome, Status
 from trialalloc.live.state import CORRECTED, CREATED, REPORTED, STOPPED, State
 from trialalloc.live.store import Store
-from trialalloc.protocol import Counts, Protocol
+from trialalloc.protocol import Counts, Protocol, ProtocolSource
 from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
 from trialalloc.text import clean_name, fold, listed, match, quoted, suggestion
 
@@ -50,16 +52,18 @@ class Trial:
         return f"<Trial {self.name!r} in {self._database.name}>"
 
     @classmethod
-    def create(cls, database: Target, protocol: Protocol, *, actor: str | None = None) -> Self:
+    def create(
+        cls, database: Target, protocol: ProtocolSource, *, actor: str | None = None
+    ) -> Self:
         """Start a trial in a SQLite file, at a SQLAlchemy URL, or on a host's Engine."""
         from trialalloc.decision.design import Design
         from trialalloc.decision.step import RULES_REVISION
         from trialalloc.live.decider import Decider
 
-        actor, design = _actor(actor), Design(protocol)
+        actor, design = _actor(actor), Design(Protocol.of(protocol))
         design.check_fit_for_live_use()
         Decider(design)  # compile now, so that a fault shows before anyone is waiting
-        trial = cls(Database(database, create=True), protocol.name)
+        trial = cls(Database(database, create=True), design.protocol.name)
         with trial._database.transaction(write=True) as connection:
             schema.create_if_absent(trial._database, connection)
             if existing := match(trial.name, chain.trial_names(connection)):
@@ -114,7 +118,7 @@ class Trial:
             _ = self._allocator  # any compiling happens before the lock is taken
         with self._store(write=True) as store:
             if earlier := store.find(participant):
-                event = store.event(earlier.allocated_in)
+                event = store.allocation_of(earlier)
                 if earlier.factors != levels:
                     given = ", ".join(f"{name}={level}" for name, level in earlier.factors.items())
                     raise ConflictError(
@@ -123,7 +127,9 @@ class Trial:
                     )
             else:
                 self._require_enrolling(store.state)
-                event = self._allocator.allocate(store, participant, levels, actor)
+                allocator = self._allocator
+                with allocator.lock:
+                    event = allocator.allocate(store, participant, levels, actor)
         if event.kind == STOPPED:  # refuse only now that the stop is committed
             self._require_enrolling(store.state)
         participant, arm, number = (event.data[key] for key in ("participant", "arm", "number"))
@@ -164,7 +170,7 @@ class Trial:
         from trialalloc.live.explanation import explain
 
         with self._store(write=False) as store:
-            event = store.event(store.require(_participant(participant)).allocated_in)
+            event = store.allocation_of(store.require(_participant(participant)))
         return explain(self._charter, event)
 
     def verify(self, receipts: Iterable[str] = ()) -> "Verification":
@@ -172,7 +178,7 @@ class Trial:
         from trialalloc.live.verification import verify
 
         return verify(
-            self._database, self.name, [receipts] if isinstance(receipts, str) else receipts
+            self._database, self.name, [receipts] if isinstance(receipts, str) else receipts or ()
         )
 
     def _set_outcome(
@@ -216,7 +222,14 @@ class Trial:
     @contextmanager
     def _store(self, *, write: bool) -> Iterator[Store]:
         with self._database.transaction(write=write) as connection:
-            yield Store(connection, self.name, lock=write)
+            try:
+                yield Store(connection, self.name, lock=write)
+            except InvalidInputError:
+                raise
+            except MALFORMED as error:
+                raise DatabaseError(
+                    "The trial's tables are not as trialalloc left them. Run: trialalloc verify"
+                ) from error
 
     @cached_property
     def _charter(self) -> Charter:

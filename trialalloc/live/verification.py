@@ -54,6 +54,8 @@ def verify(database: Database, trial: str, receipts: Iterable[str]) -> Verificat
     secret = None
     with database.transaction(write=False) as connection:
         stored, last = snapshot(connection, trial), chain.last_sequence(connection, trial)
+        for sequence in chain.stray_texts(connection, trial, last):
+            report("projections", f"trialalloc_texts has a reason for no event: {sequence!r}.")
         with suppress(DatabaseError):
             secret = Secret.load(connection, trial)
 
@@ -106,7 +108,7 @@ def _check(problems: list[str], why_unchecked: str | None) -> Check:
 def _tail_problems(audit: ChainAudit, stored: Snapshot) -> Iterator[str]:
     yield from audit.unmet_receipts()
     last, expected = audit.head.sequence, stored.trial[0] if stored.trial else 1
-    if isinstance(last, int) and isinstance(expected, int) and expected > last:
+    if isinstance(expected, int) and expected > last:
         yield f"Event {last + 1} is missing: the trial had reached event {expected}."
 
 

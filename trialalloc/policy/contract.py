@@ -1,17 +1,28 @@
 """What a policy declares about itself."""
 
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import ArrayLike
+from pydantic import BaseModel
 
 from trialalloc.policy.view import Advice, Fact, Floats, View
-from trialalloc.protocol import Counts, Guardrails, Protocol, Section
+from trialalloc.protocol import STRICT, Counts, Guardrails, Protocol
+from trialalloc.text import clean_name, listed
+
+MAX_UNIFORMS = 32
 
 
-class Settings(Section):
+class Settings(BaseModel):
     """Subclass this with a typed field for each key that the policy takes under [policy]."""
+
+    model_config = STRICT
+
+    def defaults_for(self, protocol: Protocol) -> dict[str, Any]:
+        """Values for the settings whose defaults depend on the protocol, to go on the record."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,14 @@ class Prepared:
     memory: int = 0  # how many numbers `observe` keeps; they start at zero
     scratch: int = 0  # the size of a cache that is never stored, and must never change an answer
     uniforms: Sequence[str] = ()  # the purposes for which the policy wants random numbers
+
+    def __post_init__(self) -> None:
+        if min(operator.index(self.memory), operator.index(self.scratch)) < 0:
+            raise ValueError("memory and scratch cannot be negative")
+        if isinstance(self.uniforms, str) or len(set(self.uniforms)) != len(self.uniforms):
+            raise ValueError("uniforms must be a list of distinct purposes")
+        if len(self.uniforms) > MAX_UNIFORMS:
+            raise ValueError(f"at most {MAX_UNIFORMS} uniforms can be had for one decision")
 
 
 @dataclass(frozen=True)
@@ -49,7 +68,25 @@ class Policy:
     prepare: Callable[[Any, Protocol], Prepared] = settings_as_constants
     observe: Callable[[Fact, Floats, Floats], None] | None = None
     reason: Callable[[Any, Situation], str] | None = None
-    score: str = "score"  # what the scores are, as a column heading
+    score: str | Callable[[Any, Situation], str] = "score"  # a column heading for the scores
     deterministic: bool = True  # apart from ties, the next arm follows from what is known
     counts_only: bool = False  # the decision depends on nothing but `view.arms`
     guardrails: Collection[str] = frozenset(Guardrails.model_fields)
+
+    def __post_init__(self) -> None:
+        clean_name(self.name, "policy's name")
+        requirements = {
+            "summary must be text": isinstance(self.summary, str),
+            "revision must be a whole number from 1": type(self.revision) is int
+            and self.revision > 0,
+            "settings must subclass Settings": Settings in getattr(self.settings, "__mro__", ()),
+            "decide and prepare must be functions": callable(self.decide)
+            and callable(self.prepare),
+            f"guardrails must list some of {listed(Guardrails.model_fields)}": (
+                isinstance(self.guardrails, Collection)
+                and set(self.guardrails) <= Guardrails.model_fields.keys()
+            ),
+        }
+        for requirement, met in requirements.items():
+            if not met:
+                raise TypeError(f"A policy's {requirement}.")

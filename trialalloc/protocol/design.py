@@ -12,7 +12,7 @@ from trialalloc.errors import InvalidInputError
 from trialalloc.index.priors import Prior
 from trialalloc.protocol.prior import Priors
 from trialalloc.protocol.section import Section, validated
-from trialalloc.text import clean_name, fold, listed, match, quoted, suggestion
+from trialalloc.text import clean_name, fold, listed, one_of, quoted
 
 MAX_SIZE = 1_000_000
 MAX_ARMS = 100
@@ -81,11 +81,22 @@ class Protocol(Section):
         except OSError as error:
             raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
         except UnicodeDecodeError:
-            raise InvalidInputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+            raise InvalidInputError(f"{path} is not UTF-8 text, as a protocol must be.") from None
         except tomllib.TOMLDecodeError as error:
             raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None
         except InvalidInputError as error:
             raise InvalidInputError(f"{path}: {error}") from None
+
+    @classmethod
+    def of(cls, source: "ProtocolSource") -> "Protocol":
+        if not isinstance(source, ProtocolSource):
+            raise InvalidInputError(f"A protocol is a Protocol or its file's path, not {source!r}.")
+        return source if isinstance(source, Protocol) else cls.load(source)
+
+    @classmethod
+    def several(cls, sources: "ProtocolSource | Iterable[ProtocolSource]") -> list["Protocol"]:
+        many = isinstance(sources, Iterable) and not isinstance(sources, ProtocolSource | Mapping)
+        return [cls.of(source) for source in (sources if many else [sources])]  # type: ignore
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -105,20 +116,29 @@ class Protocol(Section):
         """The position of the arm that the others are tested against."""
         return 0 if self.control is None else self.arm_number(self.control)
 
+    @property
+    def test_in_words(self) -> str:
+        sides, control = ("one", "two")[self.analysis.sides - 1], self.arms[self.control_number]
+        return f"{sides}-sided {self.analysis.alpha:.3g} {self.analysis.statistic} test against {control}"
+
     def arm_number(self, name: str) -> int:
-        return self.arms.index(_one_of(name, self.arms, "an arm"))
+        return self.arms.index(one_of(name, self.arms, "an arm"))
 
     def factor_name(self, name: str) -> str:
-        return _one_of(name, self.factors, "a factor of this trial")
+        return one_of(name, self.factors, "a factor of this trial")
 
     def levels_of(self, factors: Mapping[str, object]) -> dict[str, str]:
         """A participant's level of every factor, spelt as in the protocol."""
+        if not isinstance(factors, Mapping):
+            raise InvalidInputError(
+                f'Give factors by name, as in {{"site": "Leeds"}}, not {factors!r}.'
+            )
         levels = {}
         for name, level in factors.items():
             factor = self.factor_name(name)
             if factor in levels:
                 raise InvalidInputError(f"The factor {quoted(factor)} is given twice.")
-            levels[factor] = _one_of(level, self.factors[factor], f"a level of {quoted(factor)}")
+            levels[factor] = one_of(level, self.factors[factor], f"a level of {quoted(factor)}")
         for factor, choices in self.factors.items():
             if factor not in levels:
                 raise InvalidInputError(
@@ -152,11 +172,7 @@ class Protocol(Section):
         return self
 
 
-def _one_of(value: object, names: Iterable[str], what: str) -> str:
-    text = str(value)
-    if (name := match(text, names)) is None:
-        raise InvalidInputError(f"{quoted(text)} is not {what}. {suggestion(text, names)}")
-    return name
+ProtocolSource = Protocol | str | os.PathLike  # type: ignore[type-arg]
 
 
 def _distinct(names: Iterable[str], what: str, least: int, most: int) -> None:

@@ -1,11 +1,11 @@
 """The [prior] section: what is believed about each arm's success rate before the trial."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from trialalloc.index.priors import Beta, Discrete, Mixture, Prior
-from trialalloc.protocol.section import Section
+from trialalloc.protocol.section import Section, validated
 from trialalloc.text import quoted
 
 _BETA_KEYS = {"alpha", "beta", "low", "high"}
@@ -49,6 +49,10 @@ class ArmPrior(BetaKeys):
     def _is_a_distribution(self) -> Self:
         self.distribution()
         return self
+
+
+def prior_of(keys: dict[str, Any]) -> Prior:
+    return validated(lambda: ArmPrior(**keys), "prior").distribution()
 
 
 class Priors(ArmPrior):

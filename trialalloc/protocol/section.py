@@ -1,6 +1,6 @@
 """A table of a protocol file, and its validation errors put into sentences."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -11,20 +11,26 @@ from trialalloc.text import quoted, suggestion
 Model = TypeVar("Model")
 
 
-class Section(BaseModel):
-    """Frozen and strict: `"3"` is not a number, `true` is not 1, and every key must be known."""
+# "3" is not a number, and true is not 1.
+STRICT = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
-    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+class Section(BaseModel):
+    model_config = STRICT
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _keys_are_known(cls, data: Any) -> Any:
         if isinstance(data, Mapping) and cls.model_config.get("extra") != "allow":
-            for key in data:
-                if key not in cls.model_fields:
-                    advice = _MISPLACED.get(key) or suggestion(str(key), cls.model_fields)
-                    raise ValueError(f"{quoted(str(key))} is not a known key. {advice}")
+            refuse_unknown_keys(data, cls.model_fields)
         return data
+
+
+def refuse_unknown_keys(given: Iterable[str], known: Collection[str], prefix: str = "") -> None:
+    for key in given:
+        if key not in known:
+            advice = _MISPLACED.get(key) or suggestion(str(key), known)
+            raise InvalidInputError(f"{prefix}{quoted(str(key))} is not a known key. {advice}")
 
 
 _MISPLACED = {
@@ -53,5 +59,10 @@ def _sentences(error: ValidationError, section: str) -> Iterator[str]:
         elif problem["type"] == "model_type":
             yield f"{place} should be a section, headed [{place}], not {problem['input']!r}."
         else:
-            wanted = problem["msg"].removeprefix("Input ").replace("valid tuple", "list")
+            wanted = (
+                problem["msg"]
+                .removeprefix("Input ")
+                .replace("valid tuple", "list")
+                .replace("valid array", "list")
+            )
             yield f"{place} {wanted[0].lower()}{wanted[1:]}, not {problem['input']!r}."

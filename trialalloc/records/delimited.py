@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import charset_normalizer
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.text import fold, match, quoted, suggestion
+from trialalloc.text import fold, quoted, suggestion
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN = 30  # rows; a title or notes may stand above it
@@ -24,12 +25,15 @@ def read_columns(
     """Each row's line number and its cells in `columns`. Empty rows are passed over."""
     text = _text_of(Path(path))
     separator, header = _find_header(text, columns, str(path))
-    positions = [[fold(cell) for cell in header].index(fold(name)) for name in columns]
+    places = {fold(cell): position for position, cell in enumerate(header)}
+    positions = [places[fold(name)] for name in columns]
     width = _filled_width(header)
-    rows = _rows(text, separator)
+    rows, line = _rows(text, separator), 0
     try:
         next(row for row in rows if row == header)
+        line = rows.line_num
         for row in rows:
+            line = rows.line_num
             if not any(row) or row == header:
                 continue
             # A stray separator would shift another column's value into the one being read.
@@ -43,7 +47,9 @@ def read_columns(
                     )
             yield rows.line_num, [row[position] for position in positions]
     except csv.Error as error:
-        raise InvalidInputError(f"{path}, line {rows.line_num}: {error}.") from None
+        raise InvalidInputError(
+            f"{path}, line {line + 1}: {error}. Check its quotation marks."
+        ) from None
 
 
 def _text_of(path: Path) -> str:
@@ -76,14 +82,17 @@ def _find_header(text: str, columns: Sequence[str], path: str) -> tuple[str, lis
     if not text.strip():
         raise InvalidInputError(f"{path} is empty.")
 
+    wanted = set(map(fold, columns))
+
     def fit(candidate: tuple[str, list[str]]) -> tuple[int, bool, int]:
         separator, row = candidate
-        found = sum(match(name, row) is not None for name in columns)
+        found = len(wanted.intersection(map(fold, row)))
         return found, separator != " " and len(row) > 1, len(row)
 
     separator, header = max(candidates, key=fit)
+    tally = Counter(map(fold, header))
     for name in columns:
-        copies = sum(fold(cell) == fold(name) for cell in header)
+        copies = tally[fold(name)]
         if copies == 0:
             advice = suggestion(name, filter(None, header))
             raise InvalidInputError(f"{path} has no column {quoted(name)}. {advice}")

@@ -1,5 +1,6 @@
 """A recorded trial: each participant's arm and outcome, in the file's order."""
 
+import difflib
 import functools
 import os
 import re
@@ -13,6 +14,9 @@ from trialalloc.protocol.design import MAX_ARMS
 from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
 from trialalloc.records.delimited import read_columns
 from trialalloc.text import clean_name, fold, listed, quoted
+
+_UNKNOWN = {".", "?", "-", "#n/a", "n/a", "na", "nan", "nask", "null", "missing", "unk", "unknown"}
+_UNKNOWN |= {"-9", "-99", "-999", "9", "99", "999"}
 
 Values = str | int | Iterable[str | int]
 
@@ -58,12 +62,24 @@ def read_records(
             f"A trial has from 2 to {MAX_ARMS} arms, but the column {quoted(arm)} has "
             f"{len(arms):,} distinct values{': ' * bool(arms)}{listed(arms.values())}."
         )
+    _refuse_misspelt(Counter(name for name, _ in rows))
     stated = {SUCCESS: success, FAILURE: failure, MISSING: missing}
     meanings = _meanings(Counter(value for _, value in rows), values, stated, outcome)
     return Records(
         [(name, meanings[value]) for name, value in rows],
         {spelling: meanings[value] for value, spelling in values.items()},
     )
+
+
+def _refuse_misspelt(arms: Counter[str]) -> None:
+    for rare, count in arms.items():
+        common = [arm for arm in arms if arms[arm] >= 10 * count or (count == 1 and arms[arm] > 4)]
+        for near in difflib.get_close_matches(rare, common, cutoff=0.8):
+            if re.findall(r"\d+", rare) == re.findall(r"\d+", near):  # doses are other arms
+                raise InvalidInputError(
+                    f"The arm {quoted(rare)} ({count:,}) looks like a misspelling of {quoted(near)} "
+                    f"({arms[near]:,}). Correct it, or give it a more distinct name."
+                )
 
 
 def _meanings(
@@ -87,7 +103,12 @@ def _meanings(
             f"Its values are {with_counts(tally)}."
         )
     left = [value for value in tally if value not in meanings]
-    if len(left) > (FAILURE not in meanings.values()):
+    # A success that matches nothing may be a typing slip for the very value that is left.
+    unmatched = any(
+        meaning == SUCCESS and value not in tally for value, meaning in meanings.items()
+    )
+    may_infer = FAILURE not in meanings.values() and not unmatched and _UNKNOWN.isdisjoint(left)
+    if len(left) > may_infer:
         raise InvalidInputError(
             f"The column {quoted(column)} has values with no stated meaning: {with_counts(left)}. "
             "Give each to --success, --failure or --missing."

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol import Counts, Protocol
+from trialalloc.protocol import Counts, Protocol, ProtocolSource
 from trialalloc.protocol.design import MAX_SIZE
 from trialalloc.records.table import Values, read_records
 from trialalloc.retrospective.designs import cut_to, protocols_for, require_same_arms
@@ -19,7 +19,8 @@ from trialalloc.text import fold, quoted
 ASSUMPTIONS = {
     "queues": "Each run gives every arm its own recorded participants in a new random order, with "
     "outcomes known at once, and goes no further than the smallest arm ({smallest:,}). That is "
-    "unbiased only if the recorded allocation ignored outcomes; if it adapted, shadow it instead.",
+    "unbiased on average over trials, though a small file can be well off, and only if the recorded "
+    "allocation ignored outcomes; if it adapted, shadow it instead.",
     "shadow": "The file's order is taken as the order of enrolment, with each outcome known before "
     "the next participant. Shadowing shows advice, not what would have come of following it.",
 }
@@ -47,7 +48,8 @@ def replay(
     missing: Values = (),
     policy: str | Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
-    protocol: Protocol | Sequence[Protocol] = (),
+    protocol: ProtocolSource | Sequence[ProtocolSource] = (),
+    control: str | None = None,
     method: Literal["queues", "shadow"] = "queues",
     runs: int = 1_000,
     seed: int | None = None,
@@ -59,7 +61,7 @@ def replay(
     outcome's values: an empty cell is missing, and one value left over is the failure.
     """
     names = [policy] if isinstance(policy, str) else list(policy)
-    protocols = [protocol] if isinstance(protocol, Protocol) else list(protocol)
+    protocols = Protocol.several(protocol)
     if method not in ASSUMPTIONS:
         raise InvalidInputError(f'The method must be "queues" or "shadow", not {method!r}.')
     if not names and (settings or not protocols):
@@ -72,6 +74,8 @@ def replay(
         require_same_arms(each, arms)
     horizon = smallest if method == "queues" else len(records.participants)
     protocols[:0] = protocols_for(names, settings or {}, arms, min(horizon, MAX_SIZE))
+    if control is not None:
+        protocols = [each.replace(control=control) for each in protocols]
     results, shadows = [], []
     if method == "queues":
         protocols = [cut_to(each, horizon) for each in protocols]

@@ -20,6 +20,7 @@ class Result:
     policy: str
     size: int
     rates: dict[str, float]
+    test: str  # the protocol's, in words
     enrolled: Estimate  # fewer than `size` if the policy stops the trial
     successes: Estimate
     success_rate: Estimate  # among known outcomes
@@ -51,6 +52,7 @@ def evaluate(design: Design, world: World, effort: Effort) -> Result:
         policy=design.policy.name,
         size=protocol.size,
         rates=dict(zip(protocol.arms, rates.tolist(), strict=True)),
+        test=protocol.test_in_words,
         enrolled=enrolled,
         successes=successes,
         success_rate=success_rate,

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
-from trialalloc.protocol import Protocol
+from trialalloc.protocol import Protocol, ProtocolSource
 from trialalloc.simulation.results import Result, baselines, evaluate
 from trialalloc.simulation.runner import Effort, world_of
-from trialalloc.text import quoted
+from trialalloc.text import fold, quoted
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Simulation:
 
 
 def simulate(
-    protocol: Protocol | Sequence[Protocol],
+    protocol: ProtocolSource | Sequence[ProtocolSource],
     rates: Sequence[float],
     *,
     runs: int = 10_000,
@@ -32,7 +32,7 @@ def simulate(
 
     A seed gives the same results for any number of `workers` (threads; by default one a core).
     """
-    protocols = [protocol] if isinstance(protocol, Protocol) else list(protocol)
+    protocols = Protocol.several(protocol)
     effort = Effort.checked(runs, seed, workers)
     rates = [checks.number(rate, "A rate", 0, 1) for rate in checks.array(rates, "rates").tolist()]
     for each in protocols:
@@ -42,6 +42,15 @@ def simulate(
                 f"rates, not {len(rates)}."
             )
     designs = [Design(each) for each in protocols + (baselines(protocols) if baseline else [])]
-    pools = [(rate, 1 - rate, 0) for rate in rates]
-    results = [evaluate(design, world_of(design.protocol, pools), effort) for design in designs]
+    results = []
+    for design in designs:
+        pools = [(rate, 1 - rate, 0) for rate in _in_order_of(design.protocol, protocols[0], rates)]
+        results.append(evaluate(design, world_of(design.protocol, pools), effort))
     return Simulation(effort.runs, effort.seed, results)
+
+
+def _in_order_of(protocol: Protocol, first: Protocol, rates: Sequence[float]) -> Sequence[float]:
+    """A protocol that lists the first one's arms in another order gets their rates by name."""
+    if set(map(fold, protocol.arms)) != set(map(fold, first.arms)):
+        return rates
+    return [rates[first.arm_number(arm)] for arm in protocol.arms]

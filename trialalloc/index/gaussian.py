@@ -1,0 +1,151 @@
+"""The Gittins index of an arm with normal outcomes of known variance.
+
+With sd 1, the option to stop is a convex function of x = posterior mean - charge, and the same at
+every charge. It is carried backwards on a grid of x, smoothed at each step by what the next
+outcomes could teach. docs/index-methods.md says why each approximation errs the way it should.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, optimize, special
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.index import checks
+from trialalloc.index.bernoulli import Index
+from trialalloc.index.sweep import Floats
+from trialalloc.index.waiting import Progress, unreported
+
+FINEST = 0.002  # coarseness; the work grows as its inverse to the power 2.5
+ROUNDING = 1e-14  # of a Fourier transform, relative to its largest value
+REACH = 8  # standard deviations, beyond which a normal has no mass that matters
+
+
+class Option(NamedTuple):
+    """Values at x = spacing * (first, first + 1, ...). It is -x to the left, and 0 to the right."""
+
+    spacing: float
+    first: int
+    values: Floats
+
+    @property
+    def points(self) -> Floats:
+        return self.spacing * np.arange(self.first, self.first + len(self.values))
+
+    def widened(self, by: int) -> "Option":
+        left = -self.spacing * np.arange(self.first - by, self.first)
+        return Option(
+            self.spacing, self.first - by, np.concatenate([left, self.values, np.zeros(by)])
+        )
+
+
+def normal_gittins(
+    mean: float = 0.0,
+    observations: float = 1,
+    discount: float = 0.99,
+    tolerance: float | None = None,
+    *,
+    sd: float = 1.0,
+    progress: Progress = unreported,
+) -> Index:
+    """The index of an arm whose outcomes have a known `sd`, and higher is better.
+
+    `mean` is the posterior mean, and `observations` counts the outcomes seen plus however many
+    the prior is worth. `tolerance` is sd / 10,000 by default.
+    """
+    mean, sd = checks.number(mean, "mean"), checks.number(sd, "sd", 1e-100, 1e100)
+    weight = checks.number(observations, "observations", 0.01, checks.MAX_COUNT)
+    discount = checks.discount(discount)
+    wanted = 1e-4 if tolerance is None else checks.number(tolerance, "tolerance", 0) / sd
+    coarseness = 0.1
+    while True:
+        lower = _bonus(weight, discount, coarseness, False, lambda done: progress(done / 2))
+        upper = _bonus(weight, discount, coarseness, True, lambda done: progress((1 + done) / 2))
+        if upper - lower <= wanted:
+            return Index(mean + sd * (lower + upper) / 2, mean + sd * lower, mean + sd * upper)
+        if wanted < (finest := (upper - lower) * (FINEST / coarseness) ** 2):
+            raise InvalidInputError(
+                f"A tolerance of {wanted * sd:g} cannot be met in reasonable time. "
+                f"For this arm, the finest is about {2 * finest * sd:.0e}."
+            )
+        coarseness *= max(0.85 * math.sqrt(wanted / (upper - lower)), 0.1)
+
+
+def _bonus(
+    weight: float, discount: float, coarseness: float, optimistic: bool, progress: Progress
+) -> float:
+    """A bound on index - mean, whose error goes as the square of `coarseness`."""
+    # Stopping is considered at ever rarer times. The optimist knows each gap's outcomes early.
+    times = [0, 1]
+    while discount ** times[-2] > coarseness**2 / 20:
+        times.append(times[-1] + 1 + int(coarseness * times[-1] / 2))
+    known = [weight + (later - 1 if optimistic else now) for now, later in pairwise(times)]
+    known.append(math.inf if optimistic else weight + times[-1])
+    sds = [math.sqrt(1 / now - 1 / later) for now, later in pairwise(known)]
+    allowance, lost = coarseness**2 * sds[0] * math.sqrt(1 - discount) / 1000 / len(times), 0.0
+
+    option = Option(_spacing(coarseness * sds[-1]), 0, np.zeros(1))
+    for step in range(len(sds) - 1, 0, -1):
+        progress(1 - step / len(sds))
+        smoothed = _smoothed(option, sds[step], _spacing(coarseness * sds[step]), optimistic)
+        kept = discount ** (times[step + 1] - times[step])
+        negligible = max(allowance, ROUNDING * smoothed.values[0])
+        option = _best_of(smoothed._replace(values=kept * smoothed.values), negligible)
+        lost = kept * lost + negligible * optimistic
+
+    sd, padded = _effective(sds[0], option.spacing, optimistic), option.widened(2)
+    kinks, points = np.diff(padded.values, 2) / option.spacing, padded.points[1:-1]
+
+    def advantage(bonus: float) -> float:
+        return discount * (float(kinks @ _put(points + bonus, sd)) + lost) - bonus
+
+    return float(optimize.brentq(advantage, 0, 100 * math.sqrt(1 / weight), xtol=1e-13))
+
+
+def _spacing(at_most: float) -> float:
+    return math.ldexp(1, math.floor(math.log2(at_most)))
+
+
+def _effective(sd: float, spacing: float, optimistic: bool) -> float:
+    """Joining grid points by chords adds variance, which the pessimist takes back, and more."""
+    return sd if optimistic else math.sqrt(max(sd**2 - spacing**2 / 3, 1e-300))
+
+
+def _put(strikes: Floats, sd: float) -> Floats:
+    """E max(strike - sd * Z, 0)."""
+    z = np.clip(strikes / sd, -40, 40)
+    return np.asarray(strikes * special.ndtr(z) + sd * np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
+
+
+def _smoothed(option: Option, sd: float, spacing: float, optimistic: bool) -> Option:
+    """E option(x + sd * Z), on a grid with the new `spacing`."""
+    sd = _effective(sd, option.spacing, optimistic)
+    if spacing < option.spacing:
+        coarse, ratio = option.widened(1), round(option.spacing / spacing)
+        positions = np.arange((len(coarse.values) - 1) * ratio + 1) / ratio
+        values = np.interp(positions, np.arange(len(coarse.values)), coarse.values)
+        option = Option(spacing, coarse.first * ratio, values)
+    reach = math.ceil(REACH * sd / option.spacing)
+    excess = _put(-option.spacing * np.abs(np.arange(-reach - 1, reach + 2)), sd)
+    weights = np.diff(excess, 2) / option.spacing
+    weights[reach] += 1
+    wide = option.widened(2 * reach + 1)
+    length = fft.next_fast_len(len(wide.values), real=True)
+    values = fft.irfft(fft.rfft(wide.values, length) * fft.rfft(weights, length), length)
+    first, values = wide.first + reach, values[2 * reach : len(wide.values)]
+    ratio = round(spacing / option.spacing)
+    return Option(spacing, -(-first // ratio), values[-first % ratio :: ratio])
+
+
+def _best_of(waiting: Option, negligible: float) -> Option:
+    """The better of stopping and waiting, trimmed to where it is neither -x nor negligible."""
+    stopping = -waiting.points
+    worthwhile = np.flatnonzero(waiting.values > np.maximum(stopping, 0) + negligible)
+    if not len(worthwhile):
+        return Option(waiting.spacing, 0, np.zeros(1))
+    start = min(worthwhile[0], -waiting.first)
+    stop = max(worthwhile[-1], -waiting.first) + 1
+    values = np.maximum(waiting.values, stopping)[start:stop]
+    return Option(waiting.spacing, waiting.first + int(start), values)

@@ -1,0 +1,34 @@
+"""The best order for jobs on one machine, each of which pays when it is finished."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.index import checks
+
+
+@dataclass(frozen=True)
+class Schedule:
+    indices: list[float]  # in the order given
+    order: list[int]  # positions in that order, first job first
+    value: float  # the sum of reward * discount^(finishing time)
+
+
+def schedule_jobs(rewards: ArrayLike, times: ArrayLike, discount: float) -> Schedule:
+    """Order jobs by their indices, reward * d^time * (1 - d) / (1 - d^time) at discount d.
+
+    At a discount of 1 that is reward / time, which minimises the reward-weighted waiting.
+    """
+    pay, length = checks.array(rewards, "rewards"), checks.array(times, "times")
+    discount = checks.discount(discount, or_one=True)
+    if len(pay) != len(length):
+        raise InvalidInputError(f"There are {len(pay)} rewards but {len(length)} times.")
+    if pay.min() < 0 or length.min() <= 0:
+        raise InvalidInputError("Rewards cannot be negative, and times must be above 0.")
+    kept = discount**length
+    indices = pay * kept / (length if discount == 1 else (1 - kept) / (1 - discount))
+    order = np.argsort(-indices, kind="stable")
+    value = pay[order] @ discount ** np.cumsum(length[order])
+    return Schedule(indices.tolist(), order.tolist(), float(value))

@@ -1,0 +1,123 @@
+"""Gittins indices of finite Markov reward chains, and what follows from them (Weber's slides)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.index import checks
+from trialalloc.index.waiting import Progress, unreported
+
+Floats = NDArray[np.float64]
+
+MAX_STATES = 10_000  # about 2.5 GB
+BLOCK = 128  # eliminations between matrix products
+
+
+class Chain(NamedTuple):
+    transitions: ArrayLike  # [from, to]
+    rewards: ArrayLike  # for each pull in a state
+    start: int = 0
+
+
+def markov_gittins(
+    transitions: ArrayLike, rewards: ArrayLike, discount: float, *, progress: Progress = unreported
+) -> Floats:
+    """Each state's Gittins index, as a reward for each pull. Exact, up to rounding."""
+    return _eliminate(Chain(transitions, rewards), checks.discount(discount), progress)[0]
+
+
+def stopping_set(indices: ArrayLike, state: int) -> NDArray[np.int64]:
+    """The states in which to stop, to attain `state`'s index: those whose index is lower."""
+    values = checks.array(indices, "indices")
+    own = values[_state(state, len(values))]
+    return np.flatnonzero(values < own - 1e-12 * np.abs(values).max())
+
+
+def prevailing_charges(indices: ArrayLike, path: Sequence[int]) -> Floats:
+    """At each step of a path through the states, the lowest index met so far."""
+    values = checks.array(indices, "indices")
+    return np.minimum.accumulate(values[[_state(state, len(values)) for state in path]])
+
+
+def index_policy_value(
+    chains: Sequence[Chain], discount: float, *, progress: Progress = unreported
+) -> float:
+    """The expected discounted reward of always pulling the chain with the highest index.
+
+    That policy earns exactly the prevailing charges, in falling order. The time that it spends
+    above any charge is the sum of the chains' own, so their joint states are never needed.
+    """
+    discount = checks.discount(discount)
+    if not chains:
+        raise InvalidInputError("Give at least one chain.")
+    solved = [_eliminate(Chain(*chain), discount, progress) for chain in chains]
+    charges = np.unique(np.concatenate([indices for indices, _ in solved]))
+    still_to_come = np.ones(len(charges) - 1)  # E discount^(time until the charge has fallen)
+    for indices, durations in solved:
+        above = len(indices) - np.searchsorted(np.sort(indices), charges[:-1], side="right")
+        still_to_come *= 1 - (1 - discount) * durations[above]
+    return float(charges[0] + np.diff(charges) @ (1 - still_to_come)) / (1 - discount)
+
+
+def _eliminate(chain: Chain, discount: float, progress: Progress) -> tuple[Floats, Floats]:
+    """The indices; and, for each k, the discounted time from the start among the k best states.
+
+    The state with the best ratio of reward to time has that ratio as its index. It is then
+    eliminated, by folding visits to it into the other states' transitions, rewards and times.
+    """
+    transitions, rewards = _checked(chain)
+    count = len(rewards)
+    # A last row, which is never eliminated, stands for the start.
+    flows = np.zeros((count + 1, count))
+    np.multiply(transitions, discount / transitions.sum(axis=1, keepdims=True), out=flows[:-1])
+    flows[-1, _state(chain.start, count)] = 1
+    earned, time = np.append(rewards, 0), np.append(np.ones(count), 0)
+    states, indices, durations = np.arange(count), np.empty(count), [0.0]
+    while len(states):
+        progress(1 - (len(states) / count) ** 3)
+        # Within a block, only the pivot's row and column are brought up to date.
+        block, gone = min(BLOCK, len(states)), np.zeros(len(states), bool)
+        columns, rows = np.empty((block, len(states) + 1)), np.empty((block, len(states)))
+        for done in range(block):
+            ratios = np.where(gone, -np.inf, earned[:-1] / time[:-1])
+            best = ratios.argmax()
+            indices[states[best]], gone[best] = ratios[best], True
+            rows[done] = flows[best] + columns[:done, best] @ rows[:done]
+            rows[done, gone] = 0
+            # One minus the chance of returning, as a sum of positive terms, loses no digits.
+            leaving = (1 - discount) * time[best] + rows[done].sum()
+            columns[done] = (flows[:, best] + rows[:done, best] @ columns[:done]) / leaving
+            columns[done, :-1][gone] = 0
+            earned += earned[best] * columns[done]
+            time += time[best] * columns[done]
+            durations.append(time[-1])
+        kept = np.append(np.flatnonzero(~gone), len(states))
+        flows = flows.take(kept, axis=0).take(kept[:-1], axis=1)
+        flows += columns[:, kept].T @ rows[:, kept[:-1]]
+        states, earned, time = states[kept[:-1]], earned[kept], time[kept]
+    return indices, np.array(durations)
+
+
+def _checked(chain: Chain) -> tuple[Floats, Floats]:
+    rewards = checks.array(chain.rewards, "rewards")
+    if (count := len(rewards)) > MAX_STATES:
+        raise InvalidInputError(f"A chain can have at most {MAX_STATES:,} states, not {count:,}.")
+    if np.abs(rewards).max() > 1e100:
+        raise InvalidInputError("rewards must be at most 1e100 in size.")
+    transitions = checks.array(chain.transitions, "transitions", 2)
+    if transitions.shape != (count, count):
+        shape = " by ".join(map(str, transitions.shape))
+        raise InvalidInputError(
+            f"With {count} rewards, transitions must be {count} by {count}, not {shape}."
+        )
+    faulty = (transitions.min(axis=1) < 0) | (abs(transitions.sum(axis=1) - 1) > checks.SUM_SLACK)
+    for state in np.flatnonzero(faulty):
+        checks.weights(transitions[state], f"The transitions from state {state}", count)
+    return transitions, rewards
+
+
+def _state(state: int, count: int) -> int:
+    return checks.count(state, "A state", 0, count - 1)

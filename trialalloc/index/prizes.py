@@ -1,0 +1,91 @@
+"""What a box may hold: a prize with listed values, or one from a SciPy distribution."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.index import checks
+from trialalloc.index.belief import belief_of, log_evidence, posterior_mean
+from trialalloc.index.priors import UNIFORM, Prior
+from trialalloc.index.sweep import Floats
+
+MAX_VALUES = 1_000_000
+
+
+class Prize:
+    """One of `values`, with these `probabilities`."""
+
+    def __init__(self, values: ArrayLike, probabilities: ArrayLike) -> None:
+        unsorted = checks.array(values, "values")
+        chances = checks.weights(probabilities, "probabilities", len(unsorted))
+        order = [k for k in np.argsort(unsorted) if chances[k] > 0]
+        self.values, self.probabilities = unsorted[order], chances[order]
+        self._cumulative = np.append(0, np.cumsum(self.probabilities))
+        self.landmarks, self.highest = self.values, float(self.values[-1])
+        self.mean = float(self.values @ self.probabilities)
+
+    def at_most(self, level: Floats) -> Floats:
+        return self._cumulative[np.searchsorted(self.values, level, side="right")]
+
+    def beyond(self, level: float) -> tuple[float, float]:
+        """The chance of a prize above `level`, and E max(prize - level, 0)."""
+        above = self.values > level
+        chances = self.probabilities[above]
+        return float(chances.sum()), float((self.values[above] - level) @ chances)
+
+
+class ContinuousPrize:
+    def __init__(self, distribution: Any) -> None:
+        self._distribution, self.at_most = distribution, distribution.cdf
+        self.mean, self.highest = float(distribution.mean()), float(distribution.support()[1])
+        tails = np.array([0, 1e-12, 1e-8, 1e-4, 0.01, 0.1, 0.3, 0.5])
+        self.landmarks: Floats = np.append(distribution.ppf(tails), distribution.isf(tails))
+
+    def beyond(self, level: float) -> tuple[float, float]:
+        edges = np.unique(np.append(self.landmarks[self.landmarks > level], level))
+        return float(self._distribution.sf(level)), integral(self._distribution.sf, edges)
+
+
+def cohort_prize(cohort: int, prior: Prior = UNIFORM) -> Prize:
+    """An arm's posterior mean success rate after treating a cohort, as it looks beforehand."""
+    cohort = checks.count(cohort, "cohort", 1, MAX_VALUES)
+    belief = belief_of(prior)
+    results = [(successes, cohort - successes) for successes in range(cohort + 1)]
+    log_chances = np.array(
+        [log_evidence(belief, s, f) - math.lgamma(s + 1) - math.lgamma(f + 1) for s, f in results]
+    )
+    chances = np.exp(log_chances - log_chances.max())
+    return Prize([posterior_mean(belief, s, f) for s, f in results], chances / chances.sum())
+
+
+def as_prize(prize: Any) -> Prize | ContinuousPrize:
+    if isinstance(prize, Prize):
+        return prize
+    if not hasattr(prize, "dist"):
+        raise InvalidInputError(
+            "A prize must be a Prize, or a frozen SciPy distribution such as stats.norm(0, 1)."
+        )
+    if not math.isfinite(prize.mean()):
+        raise InvalidInputError("A prize needs a finite mean. Check the distribution's parameters.")
+    if hasattr(prize, "pdf"):
+        return ContinuousPrize(prize)
+    if hasattr(prize.dist, "xk"):  # built from listed values, which need not be whole numbers
+        return Prize(prize.dist.xk + prize.support()[0] - prize.dist.xk[0], prize.dist.pk)
+    centre, reach = prize.median(), 16
+    while prize.cdf(centre - reach) + prize.sf(centre + reach) > 1e-14:
+        if (reach := 2 * reach) > MAX_VALUES:
+            raise InvalidInputError(f"A prize can have at most {MAX_VALUES:,} likely values.")
+    values = centre + np.arange(-reach, reach + 1)
+    return Prize(values, prize.pmf(values))
+
+
+def integral(function: Any, edges: Floats) -> float:
+    """Of a function that is smooth between `edges`, the first and last of which may be infinite."""
+    from scipy import integrate  # slow to import, and a live trial never needs it
+
+    if len(edges) < 2:
+        return 0.0
+    return float(integrate.tanhsinh(function, edges[:-1], edges[1:], atol=1e-300).integral.sum())
