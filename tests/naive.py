@@ -5,7 +5,7 @@ import itertools
 import math
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, signal, special
 
 
 def beta_means(alpha=1.0, beta=1.0):
@@ -47,3 +47,54 @@ def best_search(boxes, costs, in_hand=-math.inf, discount=1.0):
         return max(itertools.chain([best], openings))
 
     return value(frozenset(range(len(boxes))), in_hand)
+
+
+def weighted_means(rates, log_weights):
+    """Posterior means for a prior on these points, such as a quadrature rule's."""
+
+    def means(successes, failures):
+        log = np.multiply.outer(successes, np.log(rates))
+        log += np.multiply.outer(failures, np.log1p(-rates)) + log_weights
+        return special.softmax(log, axis=-1) @ rates
+
+    return means
+
+
+def markov_index(transitions, rewards, discount, state):
+    """The best ratio of reward to time over every set of states to continue in."""
+    others = [k for k in range(len(rewards)) if k != state]
+    subsets = (c for n in range(len(rewards)) for c in itertools.combinations(others, n))
+    return max(stopped_ratio(transitions, rewards, discount, [state, *c]) for c in subsets)
+
+
+def stopped_ratio(transitions, rewards, discount, states):
+    """Starting from the first of `states`, and stopping on leaving them."""
+    visits = np.linalg.inv(np.eye(len(states)) - discount * transitions[np.ix_(states, states)])[0]
+    return visits @ rewards[states] / visits.sum()
+
+
+def best_play(chains, discount):
+    """The optimal value in every joint state, by value iteration."""
+    value = np.zeros([len(rewards) for _, rewards in chains])
+    for _ in range(math.ceil(math.log(1e-14, discount))):
+        pulls = [
+            np.moveaxis(rewards + discount * np.moveaxis(value, k, -1) @ transitions.T, -1, k)
+            for k, (transitions, rewards) in enumerate(chains)
+        ]
+        value = np.max(pulls, axis=0)
+    return value
+
+
+def normal_bonus(observations, discount):
+    """Index minus mean at sd 1, by backward induction with a fine Riemann sum."""
+    depth = math.ceil(math.log(1e-9, discount))
+    step = 1 / (observations + depth) / 40
+    reach = int(8 / math.sqrt(observations) / step)
+    leads = step * np.arange(-reach, reach + 1)
+    value = np.maximum(leads, 0) / (1 - discount)
+    for n in observations + np.arange(depth - 1, -1, -1):
+        density = np.exp(-0.5 * leads**2 * n * (n + 1))
+        padded = np.pad(value, reach, "reflect", reflect_type="odd")
+        pulling = leads + discount * signal.fftconvolve(padded, density / density.sum(), "valid")
+        value = np.maximum(pulling, 0)
+    return -np.interp(0, pulling, leads)

@@ -58,6 +58,15 @@ def test_refusals_exit_with_1_and_bad_usage_with_2(cli, started):
     assert "Verification FAILED" in cli("verify", status=1)
 
 
+def test_a_suggested_command_is_aimed_at_the_same_trial(cli, started):
+    where = ("--db", "the other.db", "--trial", "my-trial")
+    cli("init", "protocol.toml", *where[:2])
+    cli("allocate", "P-1", "--factor", "site=Leeds", *where)
+    cli("outcome", "P\u20131", "success", *where)
+    advice = cli("outcome", "P-1", "failure", *where, status=1)
+    assert advice.endswith("""--reason "..." --db 'the other.db' --trial my-trial\n""")
+
+
 def test_the_database_can_be_named_in_the_environment(cli, started, monkeypatch):
     Path("trialalloc.db").rename("moved.db")
     monkeypatch.setenv("TRIALALLOC_DB", "moved.db")
@@ -82,7 +91,7 @@ def test_simulate_reports_each_design_then_the_baseline(cli, started):
 )
 def test_replay_takes_several_values_either_way(cli, arguments):
     Path("t.csv").write_text("arm,score\n" + "a,3\na,1\nb,4\nb,-9\n" * 5)
-    common = "--arm arm --outcome score --missing -9 --set discount=0.9 --json"
+    common = "--arm arm --outcome score --missing UNK -9 --set discount=0.9 --json"
     replayed = json.loads(cli("replay", *arguments.split(), *common.split()))
     assert [result["policy"] for result in replayed["results"]] == ["gittins", "robbins", "equal"]
     assert replayed["recorded"]["b"]["successes"] == replayed["recorded"]["b"]["missing"] == 5
@@ -94,13 +103,6 @@ def test_policies_lists_the_working_ones_beside_a_broken_one(cli, install):
     assert [policy["name"] for policy in listing["policies"]] == POLICIES
     assert len(listing["problems"]) == 1
     assert "Settings: discount." in cli("policies")
-
-
-def test_index_gittins_takes_counts(cli):
-    arguments = "index gittins --successes 2 --failures 3 --discount 0.9 --json"
-    found = json.loads(cli(*arguments.split()))
-    assert found["lower"] <= found["index"] <= found["upper"]
-    assert round(found["index"], 4) == 0.5184
 
 
 @pytest.mark.parametrize("command", ["--help", "outcome P1 success", "status", "log"])

@@ -26,8 +26,7 @@ def pages_with(language):
 def test_commands_succeed(page, cli):
     for command in re.findall(r"^\$ trialalloc (.*)", "".join(blocks(page, "console")), re.M):
         command, _, file = command.partition(" > ")
-        output = cli(*shlex.split(command))
-        assert output
+        output = cli(*shlex.split(command), status=0)
         if file:
             Path(file).write_text(output, "utf-8")
 
@@ -51,6 +50,13 @@ def test_protocols_can_be_simulated(page, tmp_path):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_three_regimes_are_plotted_in_order(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path / "regimes.png")])
+    script = runpy.run_path(str(ROOT / "examples/three_regimes.py"))
+    assert 3 < script["departs"] < script["settles"] < script["SIZE"] / 2
+    assert (tmp_path / "regimes.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_example_trial_verifies(capsys):

@@ -1,6 +1,7 @@
 """Results from F. P. Kelly, Annals of Statistics 9 (1981), on discounts near one."""
 
 import itertools
+import math
 import random
 
 import pytest
@@ -27,9 +28,9 @@ def sequences_for(rates, length, seed):
     return {arm: [luck.random() < rate for _ in range(length)] for arm, rate in rates.items()}
 
 
-def long_run_reward(policy, rates, size, **settings):
+def long_run_reward(policy, rates, size, runs=40, **settings):
     design = protocol(policy, "abcd"[: len(rates)], size, settings)
-    return simulate(design, rates, runs=40, seed=1, baseline=False).results[0].success_rate.mean
+    return simulate(design, rates, runs=runs, seed=1, baseline=False).results[0].success_rate.mean
 
 
 @pytest.mark.parametrize(("successes", "failures"), STATES)
@@ -95,3 +96,29 @@ def test_remark_4_13_robbins_earns_the_best_rate_in_the_long_run():
     short, long = (long_run_reward("robbins", rates, size) for size in (500, 200_000))
     assert short < 0.59
     assert long == pytest.approx(0.6, abs=0.003)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (3, 1), (1, 2), (1, 3)])
+def test_theorem_3_6_the_index_nears_one_as_a_power_of_the_discount(alpha, beta):
+    gaps = [
+        1 - index.gittins(discount=d, prior=index.Beta(alpha, beta)).value for d in (0.999, 0.9999)
+    ]
+    assert math.log10(gaps[0] / gaps[1]) == pytest.approx(1 / (beta + 1), abs=0.03)
+
+
+def test_theorem_4_12_the_long_run_reward_of_gittins_nears_the_best_rate():
+    rewards = [
+        long_run_reward("gittins", [0.3, 0.6], 5_000, runs=200, discount=discount)
+        for discount in (0.3, 0.8, 0.99)
+    ]
+    assert rewards == sorted(rewards)
+    assert rewards[0] < 0.59
+    assert rewards[-1] == pytest.approx(0.6, abs=0.005)
+
+
+@pytest.mark.parametrize("discount", [0.5, 0.9, 0.99, 0.999, 0.9999, 0.99999])
+def test_remark_4_14_under_a_bounded_prior_gittins_never_becomes_least_failures(discount):
+    # 2 successes in 3 is above the highest rate that the prior allows.
+    design = protocol(settings={"discount": discount}, prior={"high": 0.6})
+    assert advice_after(design, "a+ a+ a-") == {"a": 1, "b": 0}
+    assert advice_after(protocol("least-failures"), "a+ a+ a-") == {"a": 0, "b": 1}

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from helpers import POLICIES, enrol, everything, protocol
+from helpers import POLICIES, enrol, everything, next_chances, protocol
 from trialalloc import PolicyError, Trial, installed_policies, simulate
 
 FEWEST_FAILURES = (
@@ -39,13 +39,34 @@ def test_a_strangers_policy_runs_live_and_in_simulation(install_policy, tmp_path
         ("@hookimpl\ndef register_policies(registry): pass", "registry"),
         ("@hookimpl\ndef register_polices(register): pass", "register_polices"),
         ("@hookimpl\ndef register_policies(register): register(3)", "takes a Policy, not int"),
+        ("Policy(name='x', summary='', revision=1, decide=id, settings=None)", "must subclass"),
+        ("Policy(name='x', summary='', revision=1, decide=id, guardrails=None)", "must list"),
     ],
 )
 def test_a_broken_plugin_is_named_and_the_others_still_load(install, source, cause):
-    folder = install("from trialalloc.policy import hookimpl\n" + source)
+    folder = install("from trialalloc.policy import Policy, hookimpl\n" + source)
     registry = installed_policies()
     assert list(registry.policies) == POLICIES
     assert cause in registry.problems[folder.name]
+
+
+def test_settings_of_any_type_survive_being_stored(install, tmp_path):
+    install("""
+        import enum
+        from trialalloc.policy import *
+        class Own(Settings):
+            weights: tuple[float, ...] = (1.0, 3.0)
+            mood: enum.Enum("Mood", {"GLAD": "glad"}) = "glad"
+        @hookimpl
+        def register_policies(register):
+            register(Policy(
+                name="custom", summary="", revision=1, settings=Own,
+                prepare=lambda settings, protocol: Prepared(settings.weights),
+                decide=lambda view, advice: in_proportion(view, advice, view.constants),
+            ))
+    """)
+    Trial.create(tmp_path / "t.db", protocol("custom", settings={"mood": "glad"}))
+    assert next_chances(Trial.open(tmp_path / "t.db")) == {"a": 0.25, "b": 0.75}
 
 
 def test_a_name_offered_twice_is_refused(install_policy):

@@ -42,6 +42,11 @@ def test_an_unseeded_simulation_reports_the_seed_that_repeats_it():
     assert simulate(protocol("robbins"), [0.3, 0.5], runs=50, seed=first.seed) == first
 
 
+def test_rates_follow_the_arms_names_from_one_protocol_to_the_next():
+    results = simulate([protocol(arms="ab"), protocol(arms="ba")], [0.1, 0.9], runs=5).results
+    assert all(result.rates == {"a": 0.1, "b": 0.9} for result in results)
+
+
 def test_equal_allocation_comes_last_for_each_size():
     designs = [protocol("robbins", size=10), protocol(size=10), protocol(size=20)]
     results = simulate(designs, [0, 1], runs=5).results

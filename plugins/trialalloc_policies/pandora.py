@@ -160,7 +160,7 @@ def reason(settings: Any, situation: Situation) -> str:
     key = (
         f"The figure for {' and '.join(opened)} is the prize: the estimated success rate. "
         * bool(opened)
-        + "For an arm not yet screened, it is the prize in hand that would make screening pointless."
+        + "For an arm not yet screened, it is the prize that would make screening pointless."
     )
     if arm in opened:
         return f"{key} Screening was over: no untried arm promised enough to repay trying it."

@@ -69,7 +69,7 @@ def test_bounds_hold_the_truth_for_extreme_priors_and_lopsided_counts(seed):
         ({"successes": -1}, "successes must be from 0"),
         ({"failures": 1.5}, "failures must be a whole number"),
         ({"failures": 10**400}, "failures must be from 0 to 10,000,000"),
-        ({"tolerance": 0}, "tolerance must be from 1e-10"),
+        ({"tolerance": 0}, "cannot be met: the finest is 1e-10"),
         ({"prior": (1, 1)}, "must be a Beta"),
     ],
 )

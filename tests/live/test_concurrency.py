@@ -4,6 +4,8 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import sqlalchemy as sa
+
 from helpers import protocol
 from trialalloc import Trial
 
@@ -82,3 +84,14 @@ def test_threads_can_share_a_trial_while_it_is_verified(url):
         ]
     assert all(job.result().ok for job in jobs[::10])
     assert trial.status().allocated == trial.verify().decisions == 50
+
+
+def test_a_hosts_sqlite_engine_that_begins_its_own_transactions_still_locks(tmp_path):
+    options = {"connect_args": {"isolation_level": None}, "poolclass": sa.NullPool}
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/host.db", **options)
+    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    trial = Trial.create(engine, protocol("blocks"))
+    with ThreadPoolExecutor(4) as pool:
+        numbers = [got.number for got in pool.map(trial.allocate, map(str, range(120)))]
+    assert sorted(numbers) == list(range(1, 121))
+    assert trial.verify().ok

@@ -129,6 +129,12 @@ def test_the_swapping_of_any_neighbours_is_placed(exposed):
             "p9.*no event",
         ),
         ("UPDATE trialalloc_texts SET text = 'typo'", "chain", "Event 12's reason was edited"),
+        (
+            "UPDATE trialalloc_texts SET salt = salt || 'mis', text = 'read'",
+            "chain",
+            "Event 12's reason was edited",
+        ),
+        ("INSERT INTO trialalloc_texts VALUES ('test', 13, '', '')", "projections", "no event: 13"),
         ("DELETE FROM trialalloc_texts", "chain", "Event 12's reason was erased"),
         ("DELETE FROM trialalloc_events", "chain", "Event 1 is missing"),
         ("UPDATE trialalloc_secrets SET secret = 'ab'", "draws", "secret"),
@@ -146,6 +152,38 @@ def test_an_edit_to_the_policys_memory_is_found(exposed):
     blob = f"x'{zeros}'" if exposed.startswith("sqlite") else f"decode('{zeros}', 'hex')"
     execute(exposed, f"UPDATE trialalloc_memory SET numbers = {blob}")
     assert "trialalloc_memory" in failure(exposed, "projections")
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "INSERT INTO trialalloc_memory VALUES ('test', 2, 0)",
+        "UPDATE trialalloc_events SET sequence = 'x' WHERE sequence = 12",
+        "UPDATE trialalloc_events SET body = CAST(body AS BLOB) WHERE sequence = 4",
+        "UPDATE trialalloc_events SET body = body || CAST(x'ff' AS TEXT) WHERE sequence = 4",
+        "UPDATE trialalloc_trials SET trial = x'00'",
+    ],
+)
+def test_a_value_of_the_wrong_type_is_reported_like_any_edit(exposed, statement):
+    receipt = Trial.open(exposed).status().receipt
+    execute(exposed, statement)
+    assert not Trial.open(exposed).verify([receipt]).ok
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE trialalloc_participants SET allocated_in = 2",
+        "UPDATE trialalloc_participants SET allocated_in = 5",
+        "UPDATE trialalloc_trials SET state = '[]'",
+        "UPDATE trialalloc_trials SET state = '{}'",
+    ],
+)
+def test_a_damaged_projection_never_gives_someone_elses_arm(exposed, statement):
+    execute(exposed, statement)
+    with pytest.raises(DatabaseError, match="trialalloc verify"):
+        Trial.open(exposed).allocate("P2")
 
 
 def other(arm):
@@ -179,6 +217,18 @@ def test_a_forged_allocation_is_placed_though_every_hash_is_recomputed(exposed, 
     forge(exposed, 6, change)
     assert Trial.open(exposed).verify().chain.status == "passed"
     assert failure(exposed, check).startswith('Event 6 ("P3")')
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.update(policy_revision=0),
+        lambda data: data["protocol"]["policy"].update(nonsense=1),
+    ],
+)
+def test_a_forger_cannot_pass_off_the_installed_policy_as_absent(exposed, change):
+    forge(exposed, 1, change)
+    assert failure(exposed, "derivation").startswith("Event 1 ")
 
 
 def test_a_forged_outcome_shows_in_the_next_decision(exposed):

@@ -22,9 +22,9 @@ def show_simulation(simulation: trialalloc.Simulation) -> None:
     _show_results(simulation.results, columns)
     tests = " or the ".join(dict.fromkeys(result.test for result in simulation.results))
     paragraph(
-        f'Monte Carlo errors are in brackets. "Rejects" is how often the {tests} does so; it cannot '
-        'when an arm is empty. "Type I error" is the same, were every arm as good as control. '
-        "Adaptive allocation can raise that above the nominal level."
+        f'Monte Carlo errors are in brackets. "Rejects" is how often the {tests} does so; '
+        'it cannot when an arm is empty. "Type I error" is the same, were every arm as good as '
+        "control. Adaptive allocation can raise that above the nominal level."
     )
 
 

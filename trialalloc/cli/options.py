@@ -81,7 +81,7 @@ def pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> 
     return result
 
 
-class Numbers(click.ParamType):
+class Numbers(click.ParamType[list[float]]):
     name = "X,Y,..."
 
     def convert(self, value: Any, param: Any, ctx: Any) -> list[float]:
@@ -91,7 +91,7 @@ class Numbers(click.ParamType):
             self.fail(f"{value!r} is not a list of numbers, such as 0.3,0.5.")
 
 
-class Keys(click.ParamType):
+class Keys(click.ParamType[dict[str, Any]]):
     """Keys and values as a protocol would have them, on one line."""
 
     name = "KEYS"

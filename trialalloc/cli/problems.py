@@ -39,7 +39,8 @@ def markov(
     """
     if len(start) not in (0, len(files)) or (path and len(files) > 1):
         raise click.UsageError("Give --start once for each file, and --path with one file only.")
-    described, chains = [], []
+    described: list[dict[str, Any]] = []
+    chains = []
     with progress_bar("Computing") as progress:
         for file, first in zip(files, start or [None] * len(files), strict=True):
             names, chain = trialalloc.read_chain(file)

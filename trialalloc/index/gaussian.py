@@ -18,9 +18,15 @@ from trialalloc.index.bernoulli import Index
 from trialalloc.index.sweep import Floats
 from trialalloc.index.waiting import Progress, unreported
 
-FINEST = 0.002  # coarseness; the work grows as its inverse to the power 2.5
+MAX_WORK = 5e8  # grid points, over all steps; under a minute
+FINEST = 1e-6  # as a share of index - mean
 ROUNDING = 1e-14  # of a Fourier transform, relative to its largest value
 REACH = 8  # standard deviations, beyond which a normal has no mass that matters
+
+
+class Grain(NamedTuple):
+    space: float  # of the grid, as a share of one step's standard deviation
+    time: float  # between chances to stop, as a share of the time gone by
 
 
 class Option(NamedTuple):
@@ -32,7 +38,7 @@ class Option(NamedTuple):
 
     @property
     def points(self) -> Floats:
-        return self.spacing * np.arange(self.first, self.first + len(self.values))
+        return self.spacing * np.arange(self.first, self.first + len(self.values), dtype=np.float64)
 
     def widened(self, by: int) -> "Option":
         left = -self.spacing * np.arange(self.first - by, self.first)
@@ -59,41 +65,49 @@ def normal_gittins(
     weight = checks.number(observations, "observations", 0.01, checks.MAX_COUNT)
     discount = checks.discount(discount)
     wanted = 1e-4 if tolerance is None else checks.number(tolerance, "tolerance", 0) / sd
-    coarseness = 0.1
+    grain = Grain(0.1, 0.05)
     while True:
-        lower = _bonus(weight, discount, coarseness, False, lambda done: progress(done / 2))
-        upper = _bonus(weight, discount, coarseness, True, lambda done: progress((1 + done) / 2))
+        lower, _ = _bonus(weight, discount, grain, False, lambda done: progress(done / 2))
+        upper, work = _bonus(weight, discount, grain, True, lambda done: progress((1 + done) / 2))
         if upper - lower <= wanted:
             return Index(mean + sd * (lower + upper) / 2, mean + sd * lower, mean + sd * upper)
-        if wanted < (finest := (upper - lower) * (FINEST / coarseness) ** 2):
+        if wanted < FINEST * lower:
+            raise InvalidInputError(f"A tolerance under {FINEST * lower * sd:.1e} cannot be met.")
+        # The grid costs at most space^2 / 6 of the bonus; the rest of the gap goes as `time`.
+        if (space := math.sqrt(3 * wanted / upper)) < 0.9 * grain.space:
+            finer = grain._replace(space=space)
+        else:
+            finer = grain._replace(time=grain.time * 0.6 * wanted / (upper - lower))
+        work_needed = work * grain.space / finer.space * (grain.time / finer.time) ** 1.3
+        if work_needed > MAX_WORK:
             raise InvalidInputError(
-                f"A tolerance of {wanted * sd:g} cannot be met in reasonable time. "
-                f"For this arm, the finest is about {2 * finest * sd:.0e}."
+                f"A tolerance of {wanted * sd:g} cannot be met in reasonable time for this arm."
             )
-        coarseness *= max(0.85 * math.sqrt(wanted / (upper - lower)), 0.1)
+        grain = finer
 
 
 def _bonus(
-    weight: float, discount: float, coarseness: float, optimistic: bool, progress: Progress
-) -> float:
-    """A bound on index - mean, whose error goes as the square of `coarseness`."""
+    weight: float, discount: float, grain: Grain, optimistic: bool, progress: Progress
+) -> tuple[float, int]:
+    """A bound on index - mean, and how many grid points it took."""
     # Stopping is considered at ever rarer times. The optimist knows each gap's outcomes early.
-    times = [0, 1]
-    while discount ** times[-2] > coarseness**2 / 20:
-        times.append(times[-1] + 1 + int(coarseness * times[-1] / 2))
+    times, error = [0, 1], min(grain.space**2, grain.time) / 100
+    while discount ** times[-2] > error:
+        times.append(times[-1] + 1 + int(grain.time * times[-1]))
     known = [weight + (later - 1 if optimistic else now) for now, later in pairwise(times)]
     known.append(math.inf if optimistic else weight + times[-1])
     sds = [math.sqrt(1 / now - 1 / later) for now, later in pairwise(known)]
-    allowance, lost = coarseness**2 * sds[0] * math.sqrt(1 - discount) / 1000 / len(times), 0.0
+    allowance, lost = error * sds[0] * math.sqrt(1 - discount) / len(times), 0.0
 
-    option = Option(_spacing(coarseness * sds[-1]), 0, np.zeros(1))
+    option, work = Option(_spacing(grain.space * sds[-1]), 0, np.zeros(1)), 1
     for step in range(len(sds) - 1, 0, -1):
         progress(1 - step / len(sds))
-        smoothed = _smoothed(option, sds[step], _spacing(coarseness * sds[step]), optimistic)
+        smoothed = _smoothed(option, sds[step], _spacing(grain.space * sds[step]), optimistic)
         kept = discount ** (times[step + 1] - times[step])
         negligible = max(allowance, ROUNDING * smoothed.values[0])
         option = _best_of(smoothed._replace(values=kept * smoothed.values), negligible)
         lost = kept * lost + negligible * optimistic
+        work += len(smoothed.values)
 
     sd, padded = _effective(sds[0], option.spacing, optimistic), option.widened(2)
     kinks, points = np.diff(padded.values, 2) / option.spacing, padded.points[1:-1]
@@ -101,7 +115,7 @@ def _bonus(
     def advantage(bonus: float) -> float:
         return discount * (float(kinks @ _put(points + bonus, sd)) + lost) - bonus
 
-    return float(optimize.brentq(advantage, 0, 100 * math.sqrt(1 / weight), xtol=1e-13))
+    return float(optimize.brentq(advantage, 0, 100 * math.sqrt(1 / weight), xtol=1e-13)), work
 
 
 def _spacing(at_most: float) -> float:

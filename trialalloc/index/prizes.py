@@ -86,6 +86,10 @@ def integral(function: Any, edges: Floats) -> float:
     """Of a function that is smooth between `edges`, the first and last of which may be infinite."""
     from scipy import integrate  # slow to import, and a live trial never needs it
 
-    if len(edges) < 2:
+    wide = ~np.isclose(edges[:-1], edges[1:], rtol=1e-14, atol=0)
+    if not wide.any():
         return 0.0
-    return float(integrate.tanhsinh(function, edges[:-1], edges[1:], atol=1e-300).integral.sum())
+    pieces = integrate.tanhsinh(function, edges[:-1][wide], edges[1:][wide], atol=1e-300)
+    if not np.isfinite(pieces.integral).all():
+        raise InvalidInputError("A prize's distribution cannot be integrated. List its values.")
+    return float(pieces.integral.sum())

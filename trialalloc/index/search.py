@@ -63,15 +63,20 @@ def advance(problem: Problem, tolerance: float, search: Search) -> Search:
     root = states[0]
     root.mean, root.duration = posterior_mean(belief, 0, 0), duration
     room = 0.999 * tolerance - margin
-    charge = lower + room * settled
-    sweep(problem, charge, depth, TRIM_SHARE * room * duration, settled, states)
+    charge, slack = lower + (room if settled else 2 * margin), TRIM_SHARE * room * duration
+    sweep(problem, charge, depth, slack, settled, states)
     step = root.advantage / root.duration
     if not settled:
         lower = max(lower, charge + step - margin)
         settled = step <= max(0.1 * (lower - root.mean), room)
         return Search(lower, upper, lower, depth, root.duration, settled)
+    if 0 < root.advantage <= slack and duration > 1:  # the slope is gentler here: trim less
+        return Search(lower, upper, lower, depth, 1.0, True)
     if step > 0:
+        # Past this depth the future is worth too little to matter, so only Newton has work left.
+        enough = max(math.log(TRIM_SHARE * room * (1 - discount)) / (discount - 1), depth)
         depth = deeper(depth, discount, 2 * (1 + step / room))
+        depth = int(min(depth, enough)) if discount < 1 else depth
         return Search(lower, upper, lower, depth, duration, False)
     upper = min(upper, charge + margin)
     value = min(max(lower, (lower + charge + step) / 2 - TRIM_SHARE * room / 2), upper)

@@ -6,7 +6,6 @@ successes) and is worth nothing on the right. Only the band between is computed,
 sqrt(pulls) wide. docs/index-methods.md derives the bounds.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -194,9 +193,7 @@ def deeper(depth: int, discount: float, excess: float) -> int:
 
     The error falls at least as fast as the discount, and about as 1 / depth before that bites.
     """
-    enough = 1.0 * depth
-    for _ in range(4):
-        enough += (math.log(excess * depth / enough) - (1 - discount) * (enough - depth)) / (
-            1 - discount + 1 / enough
-        )
-    return int(min(max(enough, 1.2 * depth + 1), 4.0 * depth))
+    longer = 1.2 * depth + 1
+    while longer < 4 * depth and excess * discount ** (longer - depth) * depth / longer > 1:
+        longer *= 1.05
+    return int(longer)

@@ -119,7 +119,8 @@ class Protocol(Section):
     @property
     def test_in_words(self) -> str:
         sides, control = ("one", "two")[self.analysis.sides - 1], self.arms[self.control_number]
-        return f"{sides}-sided {self.analysis.alpha:.3g} {self.analysis.statistic} test against {control}"
+        level = f"{100 * self.analysis.alpha:g}%"
+        return f"{sides}-sided {level} {self.analysis.statistic} test against {control}"
 
     def arm_number(self, name: str) -> int:
         return self.arms.index(one_of(name, self.arms, "an arm"))

@@ -77,8 +77,8 @@ def _refuse_misspelt(arms: Counter[str]) -> None:
         for near in difflib.get_close_matches(rare, common, cutoff=0.8):
             if re.findall(r"\d+", rare) == re.findall(r"\d+", near):  # doses are other arms
                 raise InvalidInputError(
-                    f"The arm {quoted(rare)} ({count:,}) looks like a misspelling of {quoted(near)} "
-                    f"({arms[near]:,}). Correct it, or give it a more distinct name."
+                    f"The arm {quoted(rare)} ({count:,}) looks like a misspelling of "
+                    f"{quoted(near)} ({arms[near]:,}). Correct it, or rename it."
                 )
 
 

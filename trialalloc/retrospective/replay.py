@@ -19,8 +19,8 @@ from trialalloc.text import fold, quoted
 ASSUMPTIONS = {
     "queues": "Each run gives every arm its own recorded participants in a new random order, with "
     "outcomes known at once, and goes no further than the smallest arm ({smallest:,}). That is "
-    "unbiased on average over trials, though a small file can be well off, and only if the recorded "
-    "allocation ignored outcomes; if it adapted, shadow it instead.",
+    "unbiased on average over trials, though a small file can be well off, and only if the "
+    "recorded allocation ignored outcomes; if it adapted, shadow it instead.",
     "shadow": "The file's order is taken as the order of enrolment, with each outcome known before "
     "the next participant. Shadowing shows advice, not what would have come of following it.",
 }

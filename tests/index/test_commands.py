@@ -1,0 +1,92 @@
+import json
+import os
+import pty
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHAIN = "state,reward,new,worn,spent\nnew,1,,1,\nworn,3,,0.5,0.5\nspent,0,,,1\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("gittins --successes 2 --failures 3 --discount 0.9", 0.5184),
+        ("gittins --alpha 3 --beta 4 --discount 0.9", 0.5184),
+        ("gittins --prior 'rates=[0.2, 0.6], weights=[0.5, 0.5]' --discount 0.9", 0.51134),
+        ("whittle --pulls 40", 0.810669),
+        ("normal --mean 2 --discount 0.9", 2.7466),
+        ("kelly --discount 0.9", 0.7029),
+        ("agreement --arm 0,0 --arm 3,1", 0.9768),
+        ("jobs --rewards 6,1 --times 3,1", [2, 1]),
+        ("pandora --box 'cost=0.02, cohort=10, alpha=3, beta=7'", [0.3523]),
+        ("""pandora --box 'cost=0.02, distribution="uniform"'""", [0.8]),
+        ("pandora --box 'cost=0.1, values=[0, 1], probabilities=[0.5, 0.5]'", [0.8]),
+    ],
+)
+def test_each_command_gives_its_index_within_bounds(cli, command, expected):
+    found = json.loads(cli("index", *shlex.split(command), "--json"))
+    assert found["index"] == pytest.approx(expected, abs=1e-4)
+    assert found["lower"] <= found["index"] <= found["upper"]
+    assert "{" not in cli("index", *shlex.split(command))
+
+
+def test_a_table_goes_to_standard_output_or_to_files(cli):
+    command = ("index", "table", "--size", 3, "--discount", 0.9)
+    cli(*command, "--csv", "t.csv", "--plot", "t.png")
+    assert cli(*command) == Path("t.csv").read_text()
+    assert Path("t.png").read_bytes().startswith(b"\x89PNG")
+    assert [len(row) for row in json.loads(cli(*command, "--json"))["index"]] == [4, 3, 2, 1]
+    assert "no such folder" in cli(*command, "--csv", "absent/t.csv", status=1)
+
+
+@pytest.mark.parametrize("text", [CHAIN, CHAIN.replace(",", ";").replace(".", ",").upper()])
+def test_a_chain_is_read_from_a_file(cli, text):
+    Path("c.csv").write_text(text)
+    command = ("index", "markov", "c.csv", "--discount", 0.5, "--path", "new,worn,spent")
+    found = json.loads(cli(*command, "--json"))
+    assert found["index"] == pytest.approx([1.8, 3, 0])
+    assert found["prevailing_charges"] == pytest.approx([1.8, 1.8, 0])
+    assert found["value"] == pytest.approx(3)
+    assert 'stop on reaching "spent"' in cli(*command).lower()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("0.5,0.5", "0.5,0.4", "line 3: the chances must sum to 1, not 0.9"),
+        ("worn,3", 'worn,"3,000"', "could mark thousands"),
+        ("worn,3", "worn,", 'line 3: "" is not a number'),
+        ("\nspent", "\nNew", "repeated"),
+        ("\nspent", "\nspnt", 'no column "spnt"'),
+    ],
+)
+def test_a_bad_chain_file_names_its_fault(cli, old, new, cause):
+    Path("c.csv").write_text(CHAIN.replace(old, new))
+    assert cause in cli("index", "markov", "c.csv", "--discount", 0.5, status=1)
+
+
+def test_slow_work_shows_a_bar_and_stops_on_ctrl_c():
+    screen, terminal = pty.openpty()
+    command = "-m trialalloc index table --size 1000 --discount 0.9999 --tolerance 1e-5"
+    process = subprocess.Popen(
+        [sys.executable, *command.split()],
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    os.close(terminal)
+    try:
+        shown = b""
+        while b"Computing" not in shown:
+            shown += os.read(screen, 1024)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 1
+    finally:
+        process.kill()
+        process.wait()
+        os.close(screen)
