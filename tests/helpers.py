@@ -9,7 +9,26 @@ from trialalloc import Protocol, Trial, WaitError
 from trialalloc.decision.design import Design
 from trialalloc.retrospective.shadow import shadow
 
-POLICIES = ["blocks", "equal", "gittins", "least-failures", "pandora", "play-the-winner", "robbins"]
+POLICIES = [
+    "blocks",
+    "dbcd",
+    "drop-the-loser",
+    "equal",
+    "erade",
+    "flgi",
+    "gittins",
+    "least-failures",
+    "minimisation",
+    "optimal",
+    "pandora",
+    "play-the-winner",
+    "randomised-play-the-winner",
+    "robbins",
+    "thompson",
+    "ucb",
+    "vector-at-a-time",
+    "whittle",
+]
 
 
 def protocol(policy="gittins", arms="ab", size=200, settings=None, **sections):

@@ -1,4 +1,5 @@
 from . import index as index
+from . import testing as testing
 from .decision.registry import installed_policies as installed_policies
 from .decision.template import protocol_template as protocol_template
 from .errors import ConflictError as ConflictError
@@ -17,6 +18,7 @@ from .live.results import RecordedOutcome as RecordedOutcome
 from .live.results import Status as Status
 from .live.trial import Trial as Trial
 from .live.verification import Verification as Verification
+from .plugging import hookimpl as hookimpl
 from .protocol import Protocol as Protocol
 from .records.chains import read_chain as read_chain
 from .reports.heat_map import heat_map as heat_map

@@ -15,7 +15,7 @@ from numba.core.caching import IndexDataCacheFile
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The folders whose kernels others compile into their own, each using only those before it.
-_ENGINE = [Path(__file__).parent / name for name in ("index", "policy", "decision")]
+_ENGINE = [Path(__file__).parent / name for name in ("index", "statistics", "policy", "decision")]
 
 
 def kernel(function: Function) -> Function:
@@ -31,6 +31,16 @@ def unchecked_kernel(function: Function) -> Function:
 def leaf_kernel(function: Function) -> Function:
     """As `unchecked_kernel`, for a function that makes no array and so counts no references."""
     return _compile(function, boundscheck=False, _nrt=False)
+
+
+def inline_kernel(function: Function) -> Function:
+    """As `leaf_kernel`, for a small part of a hot loop."""
+    return _compile(function, boundscheck=False, _nrt=False, forceinline=True)
+
+
+def summing_kernel(function: Function) -> Function:
+    """As `leaf_kernel`, but free to add up in any order, which lets a sum vectorise."""
+    return _compile(function, boundscheck=False, _nrt=False, fastmath={"reassoc"})
 
 
 def _compile(function: Function, **options: Any) -> Function:

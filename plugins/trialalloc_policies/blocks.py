@@ -56,14 +56,12 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
             raise InvalidInputError(
                 f"A block of {size} cannot keep the ratio: use multiples of {sum(ratio)}."
             )
-    chosen = {protocol.factor_name(name) for name in settings.stratify_by}
-    lengths = [len(levels) if name in chosen else 1 for name, levels in protocol.factors.items()]
-    if (strata := math.prod(lengths)) > MAX_STRATA:
+    if (strata := math.prod(protocol.stratum_shape(settings.stratify_by))) > MAX_STRATA:
         raise InvalidInputError(
             f"The factors make {strata:,} strata, and the limit is {MAX_STRATA:,}. "
             "Name fewer in stratify_by."
         )
-    strides = [math.prod(lengths[:f]) * (length > 1) for f, length in enumerate(lengths)]
+    strides = protocol.stratum_strides(settings.stratify_by)
     return Prepared(
         [len(ratio), *ratio, *strides, *(size // sum(ratio) for size in sizes)],
         memory=strata * len(ratio),
@@ -126,6 +124,7 @@ def register_policies(register: Register) -> None:
             observe=observe,
             score="places left in block",
             deterministic=False,
-            guardrails=(),  # either would assign arms that the block has no place for
+            outcomes=("binary", "normal"),
+            guardrails=(),  # any would assign arms that the block has no place for
         )
     )

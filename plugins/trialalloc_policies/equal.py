@@ -1,6 +1,5 @@
 """Simple randomisation: the baseline for every other policy."""
 
-from trialalloc import InvalidInputError
 from trialalloc.policy import (
     Advice,
     Policy,
@@ -16,10 +15,7 @@ from trialalloc_policies.ratio import RatioSettings
 
 
 def prepare(settings: RatioSettings, protocol: Protocol) -> Prepared:
-    ratio = settings.lowest_terms(protocol)
-    if protocol.guardrails.min_probability and max(ratio) > 1:
-        raise InvalidInputError("min_probability would distort an uneven ratio. Set it to 0.")
-    return Prepared(ratio)
+    return Prepared(settings.lowest_terms(protocol))
 
 
 @kernel
@@ -39,5 +35,7 @@ def register_policies(register: Register) -> None:
             decide=decide,
             deterministic=False,
             counts_only=True,
+            outcomes=("binary", "normal"),
+            guardrails=("burn_in", "min_probability"),
         )
     )

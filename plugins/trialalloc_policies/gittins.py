@@ -2,9 +2,10 @@
 
 import math
 
+import numpy as np
 from pydantic import Field
 
-from trialalloc import index
+from trialalloc import InvalidInputError, index
 from trialalloc.policy import (
     BRACKET_CACHE_SIZE,
     Advice,
@@ -15,16 +16,17 @@ from trialalloc.policy import (
     Situation,
     View,
     favour_highest,
-    gittins_bracket,
+    favour_highest_index,
     hookimpl,
     kernel,
     pack_priors,
 )
 from trialalloc.protocol import Protocol
 
-TIE = 1e-9  # indices closer than this are equal
-FINEST = 1e-10
-SCORE_TOLERANCE = 1e-6
+# Constants end with these. For a binary outcome they begin with the priors; for a normal one, with
+# each arm's prior mean and weight, then the bonus at POINTS weights, evenly spaced in their logs.
+FIRST_LOG, LOG_STEP, SIGN, IS_NORMAL, DISCOUNT = range(-5, 0)
+POINTS = 1_000
 
 
 class GittinsSettings(Settings):
@@ -38,76 +40,51 @@ class GittinsSettings(Settings):
 
 
 def prepare(settings: GittinsSettings, protocol: Protocol) -> Prepared:
-    return Prepared([*pack_priors(protocol.priors), settings.discount], scratch=BRACKET_CACHE_SIZE)
+    if not protocol.outcome.is_normal:
+        constants = [*pack_priors(protocol.priors), False, settings.discount]
+        return Prepared(constants, scratch=BRACKET_CACHE_SIZE)
+    if protocol.outcome.sd is None:
+        raise InvalidInputError("With a normal outcome, gittins needs its sd, under [outcome].")
+    weights = [weight for _, weight in protocol.normal_priors]
+    least, most = min(weight or 1 for weight in weights), max(weights) + protocol.size + 1
+    logs, step = np.linspace(math.log(least), math.log(most), POINTS, retstep=True)
+    bonuses = protocol.outcome.sd * index.normal_bonuses(np.exp(logs), settings.discount)
+    ending = [logs[0], step, protocol.outcome.sign, True, settings.discount]
+    return Prepared([*np.ravel(protocol.normal_priors), *bonuses, *ending])
 
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
-    # Until the order is settled, the two arrays hold each arm's bracket.
-    lower, upper = advice.scores, advice.probabilities
-    target, tolerance = -1, SCORE_TOLERANCE if view.explain else 1.0
-    while True:
-        for k in range(len(view.arms)):
-            if target < 0 or _alike(view, k, target):
-                arm = view.arms[k]
-                lower[k], upper[k] = gittins_bracket(
-                    view.constants,
-                    k,
-                    arm.successes,
-                    arm.failures,
-                    view.constants[-1],
-                    tolerance,
-                    view.scratch,
-                )
-        target, best = _in_doubt(view, advice)
-        if target < 0:
-            break
-        tolerance = (upper[target] - lower[target]) / 16
-        tolerance = tolerance if tolerance > 10 * TIE else FINEST
-    for k in range(len(view.arms)):
-        leads = lower[k] > best - TIE
-        advice.scores[k] = (lower[k] + upper[k]) / 2
-        advice.probabilities[k] = leads
+    if view.constants[IS_NORMAL]:
+        return _decide_normal(view, advice)
+    return favour_highest_index(view, advice, view.constants[DISCOUNT], math.inf)
+
+
+@kernel
+def _decide_normal(view: View, advice: Advice) -> int:
+    constants, bonuses = view.constants, view.constants[2 * len(view.arms) :]
+    for k, arm in enumerate(view.arms):
+        value, weight = math.inf, constants[2 * k + 1] + arm.observed
+        if weight > 0:
+            place = (math.log(weight) - constants[FIRST_LOG]) / constants[LOG_STEP]
+            point = int(place)
+            bonus = bonuses[point] + (place - point) * (bonuses[point + 1] - bonuses[point])
+            value = (constants[2 * k] * constants[2 * k + 1] + arm.total) / weight + bonus
+        advice.probabilities[k], advice.scores[k] = value, constants[SIGN] * value
     return favour_highest(view, advice, advice.probabilities)
 
 
-@kernel
-def _in_doubt(view: View, advice: Advice) -> tuple[int, float]:
-    """The arm whose bracket most needs narrowing, or -1; and the highest lower bound."""
-    lower, upper = advice.scores, advice.probabilities
-    leader, best = 0, -math.inf
-    for k in range(len(view.arms)):
-        if view.arms[k].available & (lower[k] > best):
-            leader, best = k, lower[k]
-    target, widest, contested = -1, FINEST, False
-    for k in range(len(view.arms)):
-        if view.arms[k].available & (upper[k] > best - 2 * TIE):
-            contested |= not _alike(view, k, leader)
-            if upper[k] - lower[k] > widest:
-                target, widest = k, upper[k] - lower[k]
-    return target if contested else -1, best
-
-
-@kernel
-def _alike(view: View, one: int, other: int) -> bool:
-    """Whether two arms have the same prior and outcomes, and so tie without any arithmetic."""
-    first, second = view.arms[one], view.arms[other]
-    return bool(
-        (first.successes == second.successes)
-        & (first.failures == second.failures)
-        & (view.constants[2 * one] == view.constants[2 * other])
-    )
-
-
 def reason(settings: GittinsSettings, situation: Situation) -> str:
-    priors = situation.protocol.priors
-    if all(prior == index.Beta() for prior in priors):
+    protocol = situation.protocol
+    if protocol.outcome.is_normal:
+        return (
+            f"Here a {protocol.outcome.better} index is better, and an arm with none comes first."
+        )
+    if all(prior == index.Beta() for prior in protocol.priors):
         return ""
-    means = (
-        f"{index.gittins(discount=0, prior=prior).value:.0%} for {arm}"
-        for arm, prior in zip(situation.counts, priors, strict=True)
-    )
-    return f"The indices include the protocol's priors, which expect {', '.join(means)}."
+    means = (index.gittins(discount=0, prior=prior).value for prior in protocol.priors)
+    expected = (f"{mean:.0%} for {arm}" for arm, mean in zip(protocol.arms, means, strict=True))
+    return f"The indices include the protocol's priors, which expect {', '.join(expected)}."
 
 
 @hookimpl
@@ -115,7 +92,7 @@ def register_policies(register: Register) -> None:
     register(
         Policy(
             name="gittins",
-            summary="Give the arm with the highest Gittins index: its expected success rate, "
+            summary="Give the arm with the highest Gittins index: its expected outcome, "
             "plus a bonus for what trying it could teach.",
             revision=1,
             settings=GittinsSettings,
@@ -124,5 +101,6 @@ def register_policies(register: Register) -> None:
             reason=reason,
             score="Gittins index",
             counts_only=True,
+            outcomes=("binary", "normal"),
         )
     )

@@ -183,6 +183,6 @@ def register_policies(register: Register) -> None:
             observe=observe,
             reason=reason,
             score="prize or reservation value",
-            guardrails=(),  # either would treat people on boxes that are still closed
+            guardrails=(),  # any would treat people on boxes that are still closed
         )
     )

@@ -102,5 +102,6 @@ def register_policies(register: Register) -> None:
             observe=observe,
             reason=reason,
             score=score_name,
+            symmetric=False,
         )
     )

@@ -16,6 +16,7 @@ from trialalloc.policy import (
     hookimpl,
     kernel,
 )
+from trialalloc.protocol import Guardrails
 
 
 class RobbinsSettings(Settings):
@@ -48,7 +49,14 @@ def _forced_arm(number: int, arms: int, spacing: int) -> int:
 
 
 def reason(settings: RobbinsSettings, situation: Situation) -> str:
-    if _forced_arm(situation.number, len(situation.counts), settings.spacing) >= 0:
+    if (
+        _forced_arm(
+            1 + sum(arm.allocated for arm in situation.counts.values()),
+            len(situation.counts),
+            settings.spacing,
+        )
+        >= 0
+    ):
         return "This participant fell in a forced round."
     return "This participant fell between forced rounds, so it went by the success rates."
 
@@ -66,5 +74,7 @@ def register_policies(register: Register) -> None:
             reason=reason,
             score="success rate",
             counts_only=True,
+            symmetric=False,
+            guardrails=set(Guardrails.model_fields) - {"update_every"},  # a round cannot wait
         )
     )

@@ -9,16 +9,18 @@ from typing import Any
 import click
 
 import trialalloc
-from trialalloc.cli.output import paragraph, table
+from trialalloc.cli.output import paragraph, records, table
 from trialalloc.text import quoted
 
 STEPS_SHOWN = 30
 
 
 def show_simulation(simulation: trialalloc.Simulation) -> None:
-    rates = ", ".join(f"{arm} {rate:g}" for arm, rate in simulation.results[0].rates.items())
-    paragraph(f"{simulation.runs:,} runs with seed {simulation.seed}. True rates: {rates}.")
-    columns = {"successes": "successes", "rejects": "rejection", "type I error": "type_i_error"}
+    first = simulation.results[0]
+    truth = ", ".join(f"{arm} {value:g}" for arm, value in first.truth.items())
+    measure, kind = ("mean", "means") if first.mean else ("successes", "rates")
+    paragraph(f"{simulation.runs:,} runs with seed {simulation.seed}. True {kind}: {truth}.")
+    columns = {measure: measure, "rejects": "rejection", "type I error": "type_i_error"}
     _show_results(simulation.results, columns)
     tests = " or the ".join(dict.fromkeys(result.test for result in simulation.results))
     paragraph(
@@ -30,23 +32,31 @@ def show_simulation(simulation: trialalloc.Simulation) -> None:
 
 def show_replay(replay: trialalloc.Replay) -> None:
     meanings = (f"{quoted(value)} as {meaning}" for value, meaning in replay.meanings.items())
-    paragraph(f"As recorded, reading {', '.join(meanings)}:")
+    paragraph(f"As recorded{', reading ' * bool(replay.meanings)}{', '.join(meanings)}:")
     click.echo()
-    rows = []
-    for arm, counts in replay.recorded.items():
-        known = counts.successes + counts.failures
-        rate = f"{counts.successes / known:.4f}" if known else ""
-        rows.append([arm, f"{counts.successes}/{known}", counts.missing, rate])
-    table(["arm", "successes", "missing", "success rate"], rows)
+    records([{"arm": arm, **_recorded(tally)} for arm, tally in replay.recorded.items()])
     if replay.results:
         click.echo(f"\nReplayed {replay.runs:,} times with seed {replay.seed}:")
-        _show_results(replay.results, {"successes": "successes", "success rate": "success_rate"})
+        binary = {"successes": "successes", "success rate": "success_rate"}
+        _show_results(replay.results, {"mean": "mean"} if replay.results[0].mean else binary)
         paragraph(f"Brackets give the error of the replay, not of the trial. {replay.assumes}")
     else:
         for shadow in replay.shadows:
             _show_shadow(shadow)
         click.echo()
         paragraph(replay.assumes)
+
+
+def _recorded(tally: Any) -> dict[str, Any]:
+    if hasattr(tally, "mean"):
+        return {name: getattr(tally, name) for name in ("observed", "mean", "sd", "missing")}
+    known = tally.successes + tally.failures
+    rate = f"{tally.successes / known:.4f}" if known else ""
+    return {
+        "successes": f"{tally.successes}/{known}",
+        "missing": tally.missing,
+        "success rate": rate,
+    }
 
 
 def _show_results(results: list[Any], columns: dict[str, str]) -> None:
@@ -63,6 +73,9 @@ def _show_results(results: list[Any], columns: dict[str, str]) -> None:
         click.echo()
         table(["design", "size", *columns, *(f"on {arm}" for arm in arms)], rows)
     click.echo()
+    for result in results:
+        if chosen := [f"{arm} in {p.mean:.1%}" for arm, p in result.selected.items() if p.mean]:
+            paragraph(f"{result.design} stopped and selected {', '.join(chosen)} of runs.")
 
 
 def _figure(estimate: Any) -> str:

@@ -66,9 +66,9 @@ def _show_allocation(trial: str, allocation: trialalloc.Allocation) -> None:
     click.echo(f"Receipt: {allocation.receipt}")
 
 
-@click.command()
+@click.command(cls=options.WithNegatives)
 @click.argument("participant")
-@click.argument("outcome", metavar="success|failure|missing")
+@click.argument("outcome", metavar="success|failure|missing|NUMBER")
 @options.on_trial
 def outcome(
     trial: trialalloc.Trial, participant: str, outcome: str, actor: str | None, as_json: bool
@@ -84,9 +84,9 @@ def outcome(
     )
 
 
-@click.command()
+@click.command(cls=options.WithNegatives)
 @click.argument("participant")
-@click.argument("outcome", metavar="success|failure|missing|pending")
+@click.argument("outcome", metavar="success|failure|missing|pending|NUMBER")
 @click.option("--reason", required=True, help="Why, for the log.")
 @options.on_trial
 def correct(

@@ -54,7 +54,11 @@ def _run_trial(database: Path) -> "trialalloc.Trial":
         policy={"name": "gittins", "discount": 0.99},
         guardrails={"burn_in": 6, "min_probability": 0.1},
     )
-    trial, luck = trialalloc.Trial.create(database, protocol, actor="demo"), random.Random(1)
+
+    class Invented(trialalloc.Trial):
+        observed = False
+
+    trial, luck = Invented.create(database, protocol, actor="demo"), random.Random(1)
     waiting = []
     for number in range(1, 31):
         waiting.append(trial.allocate(f"P{number:03}", actor="demo"))

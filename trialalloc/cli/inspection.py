@@ -8,7 +8,7 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.output import paragraph, report, table
+from trialalloc.cli.output import paragraph, records, report
 
 _CHECKS = {
     "chain": "every event is as it was written, and in order",
@@ -32,8 +32,7 @@ def show_status(status: trialalloc.Status) -> None:
     if status.selected is not None:
         click.echo(f"Enrolment has ended: the policy selected {status.selected}.")
     click.echo()
-    rows = [(arm, *vars(counts).values()) for arm, counts in status.arms.items()]
-    table(["arm", "allocated", "successes", "failures", "pending", "missing"], rows)
+    records([{"arm": arm, **vars(tally)} for arm, tally in status.arms.items()])
     click.echo(f"\nReceipt: {status.receipt}")
 
 
@@ -89,13 +88,12 @@ def show_explanation(why: trialalloc.Explanation) -> None:
     )
     click.echo()
     scored = any(score is not None for score in why.scores.values())
-    headings = ["successes", "failures", "pending", "missing", *[why.score_name] * scored]
     rows = []
-    for arm, counts in why.counts.items():
-        score = "" if why.scores[arm] is None else f"{round(why.scores[arm] or 0, 4):g}"
-        known = [counts.successes, counts.failures, counts.pending, counts.missing]
-        rows.append([arm, *known, *[score] * scored, f"{why.probabilities[arm]:.1%}"])
-    table(["arm", *headings, "chance"], rows)
+    for arm, tally in why.counts.items():
+        row = {"arm": arm} | {name: n for name, n in vars(tally).items() if name != "allocated"}
+        row |= {why.score_name: why.scores[arm]} if scored else {}
+        rows.append(row | {"chance": f"{why.probabilities[arm]:.1%}"})
+    records(rows)
     click.echo()
     paragraph(" ".join(why.sentences))
 

@@ -103,6 +103,13 @@ class Keys(click.ParamType[dict[str, Any]]):
             self.fail(f"""{value!r} is not of the form 'a=1, b=[2, 3], c="text"'.""")
 
 
+class WithNegatives(click.Command):
+    """Takes -1.5 for an argument, where click would see an option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [re.sub(r"^(?=-[.\d])", " ", word) for word in args])
+
+
 class Variadic(click.Command):
     """Lets `--policy a b` stand for `--policy a --policy b`, once the argument has been given."""
 

@@ -44,7 +44,7 @@ def paragraph(text: str, indent: str = "") -> None:
     click.echo(wrapper.fill(text))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> None:
+def table(headings: Sequence[str], rows: Iterable[Iterable[object]], labels: int = 1) -> None:
     """The first `labels` columns are text; the rest are figures. Nothing is ever cut short."""
     from rich import box, console, table, text
 
@@ -54,3 +54,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], labels: int
     for row in rows:
         grid.add_row(*(text.Text(str(cell)) for cell in row))  # Text, so that nothing is markup
     console.Console(width=100_000).print(grid)
+
+
+def records(rows: Sequence[dict[str, Any]]) -> None:
+    """A table headed by the rows' keys."""
+    table(list(rows[0]), [map(_cell, row.values()) for row in rows])
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)

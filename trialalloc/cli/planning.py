@@ -12,11 +12,26 @@ from trialalloc.cli import options
 from trialalloc.cli.comparisons import show_replay, show_simulation
 from trialalloc.cli.output import paragraph, report
 
+setting = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=lambda *given: {k: _toml_value(v) for k, v in options.pairs(*given).items()},
+    help="A policy's setting; in a replay, also a guardrail.",
+)
+
 
 @click.command()
+@click.option("--check", metavar="NAME", help="Put a policy through the conformance kit.")
+@setting
 @options.as_json
-def policies(as_json: bool) -> None:
-    """List the installed policies."""
+def policies(check: str | None, settings: dict[str, Any], as_json: bool) -> None:
+    """List the installed policies, or check one."""
+    if check is not None:
+        conformance = trialalloc.testing.check_policy(check, settings)
+        report(conformance, as_json, click.echo)
+        raise SystemExit(0 if conformance.ok else 1)
     registry = trialalloc.installed_policies()
     described = [
         {
@@ -25,7 +40,8 @@ def policies(as_json: bool) -> None:
             "revision": policy.revision,
             "deterministic": policy.deterministic,
             "settings": list(policy.settings.model_fields),
-            "guardrails": sorted(policy.guardrails),
+            "guardrails": policy.accepted_guardrails,
+            "outcomes": list(policy.outcomes),
         }
         for policy in registry.policies.values()
     ]
@@ -52,17 +68,18 @@ def new(policy: str) -> None:
 @click.argument("protocols", nargs=-1, required=True, metavar="PROTOCOL...")
 @click.option(
     "--rates",
-    required=True,
     type=options.Numbers(),
     metavar="P,P,...",
     help="True success rates, in the order of the arms.",
 )
+@click.option("--means", type=options.Numbers(), help="True means, for a normal outcome.")
+@click.option("--sd", type=options.Numbers(), help="Its true sd, or one for each arm.")
 @options.effort(runs=10_000)
 @options.as_json
 def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Simulate designs, beside equal allocation."""
-    if len(arguments["rates"]) == 1:
-        raise click.UsageError("Give a rate for each arm, with commas and no spaces: 0.3,0.5")
+    if len(arguments["rates"] or arguments["means"] or ()) < 2:
+        raise click.UsageError("Give --rates, or --means, for each arm: 0.3,0.5 with no spaces.")
     report(trialalloc.simulate(protocols, **arguments), as_json, show_simulation)
 
 
@@ -70,20 +87,15 @@ def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> Non
 @click.argument("file")
 @click.option("--arm", required=True, metavar="COLUMN", help="The column with the arm.")
 @click.option("--outcome", required=True, metavar="COLUMN", help="The column with the outcome.")
-@click.option("--success", required=True, multiple=True, metavar="VALUE...", help="Good outcomes.")
+@click.option("--success", multiple=True, metavar="VALUE...", help="Good outcomes.")
 @click.option(
     "--failure", multiple=True, metavar="VALUE...", help="Bad ones.  [default: the one value left]"
 )
 @click.option("--missing", multiple=True, metavar="VALUE...", help="Unknown ones, besides blanks.")
+@click.option("--better", type=click.Choice(["higher", "lower"]), help="For a measured outcome.")
+@click.option("--sd", type=float, help="Its standard deviation, if that is known.")
 @click.option("--policy", multiple=True, metavar="NAME...", help="Policies to replay.")
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=options.pairs,
-    help="A setting or guardrail for those policies.",
-)
+@setting
 @click.option("--protocol", multiple=True, metavar="FILE...", help="Whole protocols to replay.")
 @click.option("--control", metavar="ARM", help="What tests compare with.  [default: the first]")
 @click.option(
@@ -94,15 +106,11 @@ def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> Non
 )
 @options.effort(runs=1_000)
 @options.as_json
-def replay(
-    settings: dict[str, str], protocol: tuple[str, ...], as_json: bool, **arguments: Any
-) -> None:
+def replay(as_json: bool, **arguments: Any) -> None:
     """Replay a recorded trial from a CSV file."""
-    if not protocol and not arguments["policy"]:
+    if not arguments["protocol"] and not arguments["policy"]:
         raise click.UsageError("Give --policy or --protocol.")
     replayed = trialalloc.replay(
-        settings={key: _toml_value(value) for key, value in settings.items()},
-        protocol=protocol,
         **arguments,
     )
     report(replayed, as_json, show_replay)

@@ -34,11 +34,15 @@ def _settings(policy: Policy, given: dict[str, Any]) -> Settings:
 class Design:
     def __init__(self, protocol: Protocol, policy: Policy | None = None) -> None:
         self.policy = policy = policy or installed_policies()[protocol.policy.name]
-        for guardrail, value in protocol.guardrails:
-            if value and guardrail not in policy.guardrails:
+        if protocol.outcome.type not in policy.outcomes:
+            raise InvalidInputError(
+                f"The policy {quoted(policy.name)} cannot use a {protocol.outcome.type} outcome."
+            )
+        for guardrail in protocol.guardrails.in_force():
+            if guardrail not in policy.accepted_guardrails:
+                remedy = "Set it to 0" if guardrail == "min_probability" else "Leave it out"
                 raise InvalidInputError(
-                    f"{guardrail} = {value} would corrupt the policy {quoted(policy.name)}. "
-                    "Set it to 0."
+                    f"{guardrail} would corrupt the policy {quoted(policy.name)}. {remedy}."
                 )
         with self.blaming_policy():
             # With its defaults written out, a protocol means the same under a later plugin.
@@ -48,16 +52,32 @@ class Design:
             self.settings = _settings(policy, stored)
             self.prepared = policy.prepare(self.settings, self.protocol)
             self.constants = np.array(self.prepared.constants, dtype=np.float64).ravel()
+            if policy.counts_only and (self.prepared.memory or self.prepared.uniforms):
+                raise ValueError("a counts-only policy can have no memory and no uniforms")
+            if self.prepared.update_every > 1 and not policy.counts_only:
+                raise ValueError("only a counts-only policy can ask for batches")
         guardrails = protocol.guardrails
-        self.rules = Rules(guardrails.burn_in, float(guardrails.min_probability or 0))
+        self.rules = Rules(
+            burn_in=guardrails.burn_in,
+            update_every=max(guardrails.update_every, int(self.prepared.update_every)),
+            floor=float(guardrails.min_probability or 0),
+            ceiling=float(guardrails.max_probability),
+            control=protocol.control_number,
+            control_share=float(guardrails.control_share),
+        )
+        stated = self.prepared.deterministic
+        self.deterministic = policy.deterministic if stated is None else stated
         self.observe = policy.observe or _observe_nothing
+        self.is_compiled = is_jitted(policy.decide) and is_jitted(self.observe)
+        if not self.is_compiled:  # where numba's types cannot keep it from being written
+            self.constants.flags.writeable = False
 
     def check_fit_for_live_use(self) -> None:
         if self.protocol.blinded:
             raise InvalidInputError(
                 "This version cannot run a blinded trial: its output shows the arms."
             )
-        if self.policy.deterministic and self.protocol.guardrails.min_probability is None:
+        if self.deterministic and self.protocol.guardrails.min_probability is None:
             example = 0.1 if "min_probability" in self.policy.guardrails else 0
             raise InvalidInputError(
                 f"Under {quoted(self.policy.name)} the next arm can be foreseen, which regulators "
@@ -78,7 +98,7 @@ class Design:
             levels=np.zeros(len(factors), np.int64),
             margins=np.zeros((len(factors), most_levels, count), np.int64),
             uniforms=np.zeros(len(self.prepared.uniforms)),
-            constants=self.constants.copy(),
+            constants=self.constants,
             memory=np.zeros(self.prepared.memory),
             scratch=np.zeros(self.prepared.scratch),
             explain=False,
@@ -87,7 +107,7 @@ class Design:
 
     def driver(self, function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         """`function` compiled for these types, or its source if the policy is plain Python."""
-        if not (is_jitted(self.policy.decide) and is_jitted(self.observe)):
+        if not self.is_compiled:
             return function.py_func  # type: ignore[no-any-return]
         kernels: Any = (self.policy.decide, passing.DECIDE), (self.observe, passing.OBSERVE)
         with self.blaming_policy():

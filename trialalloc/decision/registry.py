@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 
-import pluggy
-
 from trialalloc.errors import PolicyError
+from trialalloc.plugging import manager_of
 from trialalloc.policy import Policy, hooks
 from trialalloc.text import fold, match, quoted, suggestion
 
@@ -49,10 +48,7 @@ def installed_policies() -> Registry:
 
 
 def _policies_of(plugin: object) -> list[Policy]:
-    manager = pluggy.PluginManager("trialalloc")
-    manager.add_hookspecs(hooks)
-    manager.register(plugin)
-    manager.check_pending()
+    manager = manager_of(plugin, hooks)
     policies: list[Policy] = []
     manager.hook.register_policies(register=policies.append)
     for policy in policies:

@@ -22,7 +22,18 @@ _step = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
 
 class Rules(NamedTuple):
     burn_in: int
+    update_every: int
     floor: float
+    ceiling: float
+    control: int
+    control_share: float
+
+
+@_step
+def within_batch(rules: Rules, number: int) -> bool:
+    """Whether this participant is decided on the counts that the one before was."""
+    place = number - 1 - rules.burn_in
+    return rules.update_every > 1 and place > 0 and place % rules.update_every != 0
 
 
 @_step
@@ -52,7 +63,37 @@ def step(
     floor = rules.floor if verdict == ALLOCATE else 0.0
     for k in range(len(arms)):
         final[k] = floor * arms[k].available + (1 - available * floor) * proposed[k]
+    if verdict == ALLOCATE and rules.control_share > 0:
+        _protect_control(rules, view, available, final)
+    if verdict == ALLOCATE and rules.ceiling < 1:
+        _cap(max(rules.ceiling, 1 / available), view, final)
     return verdict
+
+
+@_step
+def _protect_control(rules: Rules, view: View, available: int, final: Floats) -> None:
+    """Raise the control to its share, from what the other arms have above the floor."""
+    shortfall = rules.control_share - final[rules.control]
+    if shortfall > 0 and view.arms[rules.control].available:
+        spare = 1 - final[rules.control] - (available - 1) * rules.floor
+        taken = shortfall / max(spare, shortfall)
+        for k in range(len(final)):
+            final[k] -= taken * max(final[k] - rules.floor, 0.0)
+        final[rules.control] = rules.control_share
+
+
+@_step
+def _cap(ceiling: float, view: View, final: Floats) -> None:
+    """Move what is above the ceiling to the other arms, in proportion to their room under it."""
+    excess = room = 0.0
+    for k in range(len(final)):
+        excess += max(final[k] - ceiling, 0.0)
+        room += max(ceiling - final[k], 0.0) * view.arms[k].available
+    if excess > 0:
+        filled = excess / max(room, excess)
+        for k in range(len(final)):
+            gain = filled * max(ceiling - final[k], 0.0) * view.arms[k].available
+            final[k] = min(final[k], ceiling) + gain
 
 
 @_step

@@ -15,13 +15,13 @@ arms = ["control", "drug"]
 control = "control"         # the others are tested against it; by default, the first arm
 
 [outcome]
-type = "binary"             # success or failure
+type = "binary"             # success or failure{normal}
 
 # A Beta prior for every arm's success rate, for the policies that use one.
 # A section [prior.arms.NAME] replaces it for one arm.
-[prior]
-alpha = 1
-beta = 1
+# [prior]
+# alpha = 1
+# beta = 1
 
 [policy]
 {policy}
@@ -40,12 +40,21 @@ alpha = 0.05
 # site = ["Leeds", "York"]
 """
 
+_OTHER_GUARDRAILS = {
+    "max_probability": (0.8, "no arm's chance goes above this"),
+    "control_share": (0.3, "the control's chance never falls below this"),
+    "update_every": (10, "the chances change only once in this many participants"),
+    "adapt_within": ('["site"]', "each stratum adapts on its own outcomes"),
+}
+
 
 def protocol_template(policy: str) -> str:
     """A protocol file to start from. It is valid as it stands."""
     chosen = installed_policies()[policy]
     return _TEMPLATE.format(
-        policy="\n".join(_settings(chosen)), guardrails="\n".join(_guardrails(chosen))
+        normal='; or "normal", with better = "higher" or "lower"' * ("normal" in chosen.outcomes),
+        policy="\n".join(_settings(chosen)),
+        guardrails="\n".join(_guardrails(chosen)),
     )
 
 
@@ -72,6 +81,9 @@ def _guardrails(policy: Policy) -> Iterator[str]:
     else:
         yield from _comment("This policy cannot keep a chance for every arm.")
         yield "min_probability = 0"
+    for name, (example, meaning) in _OTHER_GUARDRAILS.items():
+        if name in policy.accepted_guardrails:
+            yield f"# {name} = {example}".ljust(28) + f"# {meaning}"
 
 
 def _comment(text: str) -> list[str]:

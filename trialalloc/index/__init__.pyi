@@ -4,6 +4,7 @@ from .bernoulli import whittle as whittle
 from .boxes import Box as Box
 from .boxes import pandora as pandora
 from .boxes import reservation_value as reservation_value
+from .gaussian import normal_bonuses as normal_bonuses
 from .gaussian import normal_gittins as normal_gittins
 from .jobs import schedule_jobs as schedule_jobs
 from .kelly import kelly_bounds as kelly_bounds
@@ -13,6 +14,7 @@ from .markov import index_policy_value as index_policy_value
 from .markov import markov_gittins as markov_gittins
 from .markov import prevailing_charges as prevailing_charges
 from .markov import stopping_set as stopping_set
+from .optimal import optimal_design as optimal_design
 from .priors import Beta as Beta
 from .priors import Discrete as Discrete
 from .priors import Mixture as Mixture

@@ -163,3 +163,16 @@ def _best_of(waiting: Option, negligible: float) -> Option:
     stop = max(worthwhile[-1], -waiting.first) + 1
     values = np.maximum(waiting.values, stopping)[start:stop]
     return Option(waiting.spacing, waiting.first + int(start), values)
+
+
+def normal_bonuses(observations: Floats, discount: float) -> Floats:
+    """Index minus mean, at sd 1, for many rising numbers of observations. Within 0.5%."""
+    first, last = math.log(observations[0]), math.log(observations[-1] + 1)
+    points = np.polynomial.chebyshev.chebpts2(math.ceil(last - first) + 3)
+    knots = first + (last - first) * (points + 1) / 2
+    grain, discount = Grain(0.1, 0.02), checks.discount(discount)
+    solved = [_bonus(math.exp(knot), discount, grain, False, unreported)[0] for knot in knots]
+    curve = np.polynomial.Chebyshev.fit(
+        knots, np.log(np.maximum(solved, 1e-300)) + knots, len(knots) - 1
+    )
+    return np.asarray(np.exp(curve(np.log(observations))) / observations)

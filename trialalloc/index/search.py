@@ -38,15 +38,14 @@ def begin(problem: Problem) -> Search:
     """Bounds that need no sweep. docs/index-methods.md derives the upper ones."""
     belief, discount, pulls = problem
     mean = posterior_mean(belief, 0, 0)
-    if discount == 1:
-        upper = 1.0
-    elif is_beta(belief):
-        reach = (discount / (belief[0, ALPHA] + belief[0, BETA] + 1)) ** 2 / (1 - discount)
+    future = discount**2 / (1 - discount) if pulls == math.inf else (pulls - 1) ** 2 / pulls
+    if is_beta(belief):
+        reach = future / (belief[0, ALPHA] + belief[0, BETA] + 1) ** 2
         spread = math.sqrt(reach * (mean * (1 - mean) + reach / 4))
         upper = (mean + reach / 2 + spread) / (1 + reach)
     else:
         variance = max(mean * (posterior_mean(belief, 1, 0) - mean), 0.0) + 1e-12
-        upper = mean + discount * math.sqrt(variance / (1 - discount)) / 2
+        upper = mean + math.sqrt(variance * future) / 2
     margin = rounding(discount, pulls)
     lower, upper = max(mean - margin, 0.0), min(upper + margin, 1.0)
     return Search(lower, upper, (lower + upper) / 2, FIRST_DEPTH, 1.0, False)

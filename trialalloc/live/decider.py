@@ -1,7 +1,7 @@
 """Drives the decision step one participant at a time, for a live trial and for `verify`."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numba
@@ -10,12 +10,11 @@ import numpy as np
 from trialalloc.compiled import leaf_kernel
 from trialalloc.decision import passing
 from trialalloc.decision.design import Design
-from trialalloc.decision.step import step
+from trialalloc.decision.step import step, within_batch
 from trialalloc.errors import DatabaseError
 from trialalloc.live.state import Participant, State
 from trialalloc.live.store import Memory
-from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Fact, Floats
-from trialalloc.policy.view import COUNTS
+from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Fact, Floats, View
 from trialalloc.protocol import outcomes
 
 _one_step = leaf_kernel(step)
@@ -77,42 +76,69 @@ class Decider:
                 self._seen = sequence
 
     def decide(
-        self, state: State, factors: Mapping[str, str], uniforms: Sequence[float]
+        self,
+        state: State,
+        factors: Mapping[str, str],
+        uniforms: Sequence[float],
+        unavailable: Collection[str] = (),
     ) -> tuple[int, dict[str, Any]]:
         """The verdict on the next participant, and the grounds for it as the ledger keeps them."""
+        design, advice, rules = self.design, self._advice, self.design.rules
+        counts = state.known_about(factors)
+        number = 1 + sum(arm["allocated"] for arm in counts.values())
+        if within_batch(rules, number):
+            counts = state.batches[state.stratum(factors)]
         for arm, k in self._arms.items():
-            self._rows[k] = (*(state.counts[arm][count] for count in COUNTS), True)
+            self._rows[k] = (*self._as_seen(counts[arm]), arm not in unavailable)
         self._view.margins.fill(0)
         for f, (factor, levels) in enumerate(self._levels.items()):
             for level, margin in state.margins.get(factor, {}).items():
                 for arm, allocated in margin.items():
                     self._view.margins[f, levels[level], self._arms[arm]] = allocated
         view = self._view._replace(
-            number=state.allocated + 1,
+            number=number,
             levels=self._positions(factors),
             uniforms=np.array(uniforms, np.float64),
             memory=self._view.memory.copy(),  # plain Python could write to it
             explain=True,
         )
-        design, advice = self.design, self._advice
         advice.scores.fill(math.nan)
-        with design.blaming_policy():
-            verdict = self._step(design.policy.decide, design.rules, view, advice, self._final)
+        verdict = self.run_step(view)
         design.check_verdict(verdict, advice)
-        in_burn_in = view.number <= design.rules.burn_in
+        in_burn_in = number <= rules.burn_in
         return verdict, {
-            "counts": {arm: dict(counts) for arm, counts in state.counts.items()},
-            "available": list(self._arms),
+            "update_every": rules.update_every,
+            "counts": counts,
+            "available": [arm for arm in self._arms if arm not in unavailable],
             "scores": self._by_arm(advice.scores),
             "policy_probabilities": None if in_burn_in else self._by_arm(advice.probabilities),
             "probabilities": self._by_arm(self._final),
         }
 
+    def run_step(self, view: View) -> int:
+        design = self.design
+        with design.blaming_policy():
+            return int(
+                self._step(design.policy.decide, design.rules, view, self._advice, self._final)
+            )
+
+    def _as_seen(self, arm: Mapping[str, Any]) -> tuple[float, ...]:
+        """An arm's summary, in the order of ARM's fields."""
+        if "mean" in arm:
+            successes, failures, observed = 0, 0, arm["observed"]
+            total = self.design.protocol.outcome.sign * (arm["mean"] or 0) * observed
+            spread = (arm["sd"] or 0) ** 2 * max(observed - 1, 0)
+        else:
+            successes, failures = arm["successes"], arm["failures"]
+            observed, total, spread = successes + failures, successes, 0
+        unknown = arm["pending"], arm["missing"]
+        return arm["allocated"], successes, failures, observed, *unknown, total, spread
+
     def _fits(self, memory: Memory) -> bool:
         return isinstance(memory.numbers, bytes) and len(memory.numbers) == self._view.memory.nbytes
 
     def _fact(self, kind: int, person: Participant) -> Fact:
-        value = float(kind == OBSERVED and person.outcome == outcomes.SUCCESS)
+        value = self.design.protocol.outcome.value(person.outcome) if kind == OBSERVED else 0.0
         levels, uniforms = self._positions(person.factors), np.array(person.uniforms, np.float64)
         return Fact(kind, person.number, self._arms[person.arm], value, levels, uniforms)
 

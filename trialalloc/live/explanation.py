@@ -11,7 +11,7 @@ from trialalloc.errors import PolicyError
 from trialalloc.ledger.events import Event
 from trialalloc.live.charter import Charter
 from trialalloc.policy import Situation
-from trialalloc.protocol import Counts, Protocol
+from trialalloc.protocol import Protocol, Tally
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Explanation:
     arm: str
     time: datetime
     factors: dict[str, str]
-    counts: dict[str, Counts]  # as known at the time
+    counts: dict[str, Tally]  # as known at the time
     score_name: str
     scores: dict[str, float | None]
     policy_probabilities: dict[str, float] | None  # before the guardrails; None in the burn-in
@@ -32,7 +32,7 @@ class Explanation:
 
 def explain(charter: Charter, event: Event) -> Explanation:
     data, decision = event.data, event.data["decision"]
-    counts = {arm: Counts(**each) for arm, each in decision["counts"].items()}
+    counts = {arm: charter.protocol.outcome.tally(each) for arm, each in decision["counts"].items()}
     proposed = decision["policy_probabilities"] or decision["probabilities"]
     favoured = [arm for arm, chance in proposed.items() if chance == max(proposed.values())]
     situation = Situation(charter.protocol, data["number"], counts, decision["scores"], favoured)
@@ -69,6 +69,8 @@ def _reasons(
     protocol: Protocol, decision: dict[str, Any], rule: list[str], favoured: list[str]
 ) -> Iterator[str]:
     proposed = decision["policy_probabilities"]
+    if within := protocol.guardrails.adapt_within:
+        yield f"Only participants with the same {' and '.join(within)} count here."
     if proposed is None:
         yield (
             f"The first {protocol.guardrails.burn_in} participants are a burn-in: they are shared "
@@ -76,6 +78,11 @@ def _reasons(
         )
         return
     yield from rule
+    if decision["update_every"] > 1:
+        yield (
+            f"The chances are updated only every {decision['update_every']} participants, so the "
+            "figures are those known when this participant's batch began."
+        )
     if proposed[favoured[0]] == 1:
         yield f"On what was known then, it chose {favoured[0]}."
     elif len(favoured) == len(proposed):
@@ -83,11 +90,18 @@ def _reasons(
     else:
         yield f"On what was known then, it gave {_chances(proposed)}."
     if any(abs(proposed[arm] - chance) > 1e-9 for arm, chance in decision["probabilities"].items()):
-        floor = _percent(protocol.guardrails.min_probability or 0)
-        yield (
-            f"The protocol keeps a chance of at least {floor} for every arm, "
-            f"which made it {_chances(decision['probabilities'])}."
-        )
+        limits = " and ".join(_limits(protocol))
+        yield f"The protocol keeps {limits}, which made it {_chances(decision['probabilities'])}."
+
+
+def _limits(protocol: Protocol) -> Iterator[str]:
+    guardrails = protocol.guardrails
+    if guardrails.min_probability:
+        yield f"a chance of at least {_percent(guardrails.min_probability)} for every arm"
+    if guardrails.control_share:
+        yield f"a chance of at least {_percent(guardrails.control_share)} for {protocol.control}"
+    if guardrails.max_probability < 1:
+        yield f"every arm's chance to at most {_percent(guardrails.max_probability)}"
 
 
 def _chance(arm: str, probabilities: Mapping[str, float], uniform: float) -> str:

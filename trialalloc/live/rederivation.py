@@ -80,7 +80,9 @@ class Rederivation:
 
     def _check_derivation(self, event: Event) -> None:
         decision, protocol = event.data["decision"], self._charter.protocol
-        expected = self._charter.provenance | {"counts": self.state.counts}
+        expected = self._charter.provenance
+        if decision["update_every"] == 1:
+            expected["counts"] = self.state.known_about(event.data["factors"])
         if self.state.allocated >= protocol.size:
             self._fail("derivation", event, "the trial was already full")
         if list(decision["probabilities"]) != list(protocol.arms):

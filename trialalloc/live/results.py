@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from trialalloc.protocol import Counts
+from trialalloc.protocol import Tally
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Allocation:
 @dataclass(frozen=True)
 class RecordedOutcome:
     participant: str
-    outcome: str
+    outcome: str | float
     receipt: str
     repeated: bool = field(default=False, compare=False)
 
@@ -31,5 +31,5 @@ class Status:
     size: int
     allocated: int
     selected: str | None  # the arm chosen by a policy that has ended enrolment
-    arms: dict[str, Counts]
+    arms: dict[str, Tally]
     receipt: str

@@ -1,11 +1,14 @@
 """What the events add up to. Live writes and `verify` fold them with the same function."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
-from trialalloc.ledger.events import Event
-from trialalloc.protocol import Counts
-from trialalloc.protocol.outcomes import COUNTED_AS, PENDING
+from trialalloc.ledger.events import Event, canonical
+from trialalloc.live import tallies
+from trialalloc.live.tallies import Totals
+from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import PENDING
 from trialalloc.text import fold
 
 CREATED: Final = "created"
@@ -31,11 +34,22 @@ class Participant(NamedTuple):
 
 @dataclass
 class State:
-    counts: dict[str, dict[str, int]] = field(default_factory=dict)  # [arm][count]
-    margins: dict[str, dict[str, dict[str, int]]] = field(
-        default_factory=dict
-    )  # [factor][level][arm]
+    counts: dict[str, Totals] = field(default_factory=dict)  # by arm
+    margins: dict[str, Any] = field(default_factory=dict)  # [factor][level][arm]
     selected: str | None = None  # by a policy that has stopped the trial
+    within: list[str] = field(default_factory=list)  # the factors whose strata adapt separately
+    strata: dict[str, dict[str, Totals]] = field(default_factory=dict)  # [stratum][arm]
+    batches: dict[str, Any] = field(default_factory=dict)  # [stratum]: what its batch began with
+
+    def stratum(self, factors: Mapping[str, str]) -> str:
+        return canonical([factors[name] for name in self.within])
+
+    def known_about(self, factors: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+        """By arm, a summary of the participants from whom someone with these levels learns."""
+        counts = (
+            self.strata.get(self.stratum(factors), self._blank()) if self.within else self.counts
+        )
+        return {arm: tallies.summary(totals) for arm, totals in counts.items()}
 
     @property
     def allocated(self) -> int:
@@ -45,7 +59,9 @@ class State:
         """Add `event`, and return its subject as changed. ValueError if it cannot follow."""
         data = event.data
         if event.kind == CREATED and not self.counts:
-            self.counts = {arm: asdict(Counts()) for arm in data["protocol"]["arms"]}
+            protocol = Protocol(**data["protocol"])
+            self.counts = {arm: tallies.empty(protocol.outcome.is_normal) for arm in protocol.arms}
+            self.within = [*map(protocol.factor_name, protocol.guardrails.adapt_within)]
             return None
         if event.kind == STOPPED and self.selected is None:
             self.selected = data["arm"]
@@ -60,8 +76,11 @@ class State:
         name, number, arm, factors = (data[k] for k in ("participant", "number", "arm", "factors"))
         if number != self.allocated + 1:
             raise ValueError(f"allocation {number!r} comes after allocation {self.allocated}")
-        self.counts[arm]["allocated"] += 1
-        self.counts[arm]["pending"] += 1
+        for totals in self._totals(arm, factors):
+            totals["allocated"] += 1
+            tallies.add(totals, PENDING, 1)
+        if data["decision"]["update_every"] > 1:
+            self.batches[self.stratum(factors)] = data["decision"]["counts"]
         for factor, level in factors.items():
             margin = self.margins.setdefault(factor, {}).setdefault(level, {})
             margin[arm] = margin.get(arm, 0) + 1
@@ -74,7 +93,16 @@ class State:
         outcome = event.data["outcome"]
         if subject.outcome != (event.data["previous"] if event.kind == CORRECTED else PENDING):
             raise ValueError(f"the outcome was {subject.outcome} before it")
-        self.counts[subject.arm][COUNTED_AS[subject.outcome]] -= 1
-        self.counts[subject.arm][COUNTED_AS[outcome]] += 1
+        for totals in self._totals(subject.arm, subject.factors):
+            tallies.add(totals, subject.outcome, -1)
+            tallies.add(totals, outcome, 1)
         reported_in = None if outcome == PENDING else subject.reported_in or event.sequence
         return subject._replace(outcome=outcome, reported_in=reported_in, changed_in=event.sequence)
+
+    def _totals(self, arm: str, factors: Mapping[str, str]) -> Iterator[Totals]:
+        yield self.counts[arm]
+        if self.within:
+            yield self.strata.setdefault(self.stratum(factors), self._blank())[arm]
+
+    def _blank(self) -> dict[str, Totals]:
+        return {arm: tallies.empty("sum" in totals) for arm, totals in self.counts.items()}

@@ -52,6 +52,7 @@ class Store:
         row = self._run(_LOCK_STATE if lock else _READ_STATE).first()
         if row is None:
             raise DatabaseError("The trial's running totals are missing. Run: trialalloc verify")
+        self.recorded: list[Event] = []
         self.head = Head(row.sequence, row.hash)
         self.state = State(**json.loads(row.state))
         if self.head.sequence and not self.state.counts:
@@ -75,6 +76,7 @@ class Store:
         event, self.head = chain.append(
             self.connection, self.trial, self.head, actor, kind, data, reason
         )
+        self.recorded.append(event)
         changed = self.state.apply(event, subject)
         self._run(_WRITE_STATE, **self.head._asdict(), state=canonical(vars(self.state)))
         if changed is not None:

@@ -22,11 +22,13 @@ from trialalloc.ledger.database import Database, Target
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.secret import Secret
 from trialalloc.live.charter import Charter
+from trialalloc.live.observers import Observers
 from trialalloc.live.results import Allocation, RecordedOutcome, Status
 from trialalloc.live.state import CORRECTED, CREATED, REPORTED, STOPPED, State
 from trialalloc.live.store import Store
-from trialalloc.protocol import Counts, Protocol, ProtocolSource
-from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
+from trialalloc.live.tallies import summary
+from trialalloc.protocol import Protocol, ProtocolSource
+from trialalloc.protocol.outcomes import MISSING, PENDING
 from trialalloc.text import clean_name, fold, listed, match, quoted, suggestion
 
 # These load numba, which recording an outcome and reading the log do without.
@@ -43,6 +45,8 @@ class Trial:
 
     `actor` is who the log says did it; by default, the login name.
     """
+
+    observed = True  # whether installed observers are told of its events
 
     def __init__(self, database: Database, name: str) -> None:
         self._database = database
@@ -78,7 +82,8 @@ class Trial:
                 "commitment": Secret.create(connection, trial.name).commitment,
                 "software": f"trialalloc {version('trialalloc')}",
             }
-            Store.begin(connection, trial.name).record(CREATED, created, actor)
+            event, _ = Store.begin(connection, trial.name).record(CREATED, created, actor)
+        trial._observers.tell(trial.name, event)
         return trial
 
     @classmethod
@@ -136,16 +141,16 @@ class Trial:
         return Allocation(participant, arm, number, event.receipt, repeated=earlier is not None)
 
     def record_outcome(
-        self, participant: str, outcome: str, *, actor: str | None = None
+        self, participant: str, outcome: str | float, *, actor: str | None = None
     ) -> RecordedOutcome:
-        """Record "success", "failure" or "missing". Recording the same again changes nothing."""
-        return self._set_outcome(participant, _outcome(outcome, SUCCESS, FAILURE, MISSING), actor)
+        """Record "success", "failure", a number, or "missing". A repeat changes nothing."""
+        return self._set_outcome(participant, self.protocol.outcome.read(outcome, MISSING), actor)
 
     def correct_outcome(
-        self, participant: str, outcome: str, *, reason: str, actor: str | None = None
+        self, participant: str, outcome: str | float, *, reason: str, actor: str | None = None
     ) -> RecordedOutcome:
         """Replace an outcome, or withdraw it with "pending". Past decisions stand."""
-        outcome = _outcome(outcome, SUCCESS, FAILURE, MISSING, PENDING)
+        outcome = self.protocol.outcome.read(outcome, MISSING, PENDING)
         reason = clean_name(reason, "reason", MAX_REASON_LENGTH)
         return self._set_outcome(participant, outcome, actor, reason)
 
@@ -153,7 +158,8 @@ class Trial:
         policy, size = self.protocol.policy.name, self.protocol.size
         with self._store(write=False) as store:
             state, receipt = store.state, store.head.receipt
-        arms = {arm: Counts(**counts) for arm, counts in state.counts.items()}
+        kind = self.protocol.outcome
+        arms = {arm: kind.tally(summary(totals)) for arm, totals in state.counts.items()}
         return Status(self.name, policy, size, state.allocated, state.selected, arms, receipt)
 
     def log(self, participant: str | None = None) -> Iterator[Event]:
@@ -189,7 +195,9 @@ class Trial:
             subject = store.require(participant)
             name, previous = subject.participant, subject.outcome
             if outcome == previous:
-                return RecordedOutcome(name, outcome, store.event(subject.changed_in).receipt, True)
+                return RecordedOutcome(
+                    name, _shown(outcome), store.event(subject.changed_in).receipt, True
+                )
             if reason is None and previous != PENDING:
                 raise ConflictError(
                     f'{name} already has the outcome "{previous}", recorded '
@@ -205,7 +213,7 @@ class Trial:
             if reason is not None:
                 kind, data = CORRECTED, data | {"previous": previous}
             event, _ = store.record(kind, data, actor, subject, reason)
-        return RecordedOutcome(name, outcome, event.receipt)
+        return RecordedOutcome(name, _shown(outcome), event.receipt)
 
     def _require_enrolling(self, state: State) -> None:
         if state.selected is not None:
@@ -223,13 +231,19 @@ class Trial:
     def _store(self, *, write: bool) -> Iterator[Store]:
         with self._database.transaction(write=write) as connection:
             try:
-                yield Store(connection, self.name, lock=write)
+                yield (store := Store(connection, self.name, lock=write))
             except InvalidInputError:
                 raise
             except MALFORMED as error:
                 raise DatabaseError(
                     "The trial's tables are not as trialalloc left them. Run: trialalloc verify"
                 ) from error
+        for event in store.recorded:
+            self._observers.tell(self.name, event)
+
+    @cached_property
+    def _observers(self) -> Observers:
+        return Observers(self.observed)
 
     @cached_property
     def _charter(self) -> Charter:
@@ -254,11 +268,8 @@ def _actor(text: str | None) -> str:
         raise InvalidInputError("There is no login name here, so give an actor.") from None
 
 
-def _outcome(text: object, *choices: str) -> str:
-    # 0 and 1 are refused on purpose: data sets disagree on which is the good one.
-    if (outcome := match(str(text), choices)) is None:
-        raise InvalidInputError(f"The outcome must be one of {listed(choices)}, not {text!r}.")
-    return outcome
+def _shown(outcome: str) -> str | float:
+    return outcome if outcome.isalpha() else float(outcome)
 
 
 def _when(event: Event) -> str:

@@ -2,9 +2,12 @@
 
 from trialalloc.compiled import kernel
 from trialalloc.index.belief import pack_priors, posterior, posterior_mean
-from trialalloc.index.brackets import BRACKET_CACHE_SIZE, gittins_bracket
+from trialalloc.index.brackets import BRACKET_CACHE_SIZE, index_bracket
+from trialalloc.plugging import hookimpl
 from trialalloc.policy.contract import Policy, Prepared, Settings, Situation
-from trialalloc.policy.hooks import Register, hookimpl
+from trialalloc.policy.hooks import Register
+from trialalloc.policy.normal import outcome_sd
+from trialalloc.policy.ranking import bracket_order, favour_highest_index
 from trialalloc.policy.sharing import favour_highest, in_proportion
 from trialalloc.policy.view import (
     ALLOCATE,
@@ -19,6 +22,7 @@ from trialalloc.policy.view import (
     Integers,
     View,
 )
+from trialalloc.statistics.best_arm import best_of_betas, best_of_normals, beta_grid
 
 __all__ = [
     "ALLOCATE",
@@ -38,11 +42,17 @@ __all__ = [
     "Settings",
     "Situation",
     "View",
+    "best_of_betas",
+    "best_of_normals",
+    "beta_grid",
+    "bracket_order",
     "favour_highest",
-    "gittins_bracket",
+    "favour_highest_index",
     "hookimpl",
     "in_proportion",
+    "index_bracket",
     "kernel",
+    "outcome_sd",
     "pack_priors",
     "posterior",
     "posterior_mean",

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from trialalloc.policy.view import Advice, Fact, Floats, View
-from trialalloc.protocol import STRICT, Counts, Guardrails, Protocol
+from trialalloc.protocol import STRICT, Guardrails, Protocol, Tally
 from trialalloc.text import clean_name, listed
 
 MAX_UNIFORMS = 32
@@ -33,6 +33,9 @@ class Prepared:
     memory: int = 0  # how many numbers `observe` keeps; they start at zero
     scratch: int = 0  # the size of a cache that is never stored, and must never change an answer
     uniforms: Sequence[str] = ()  # the purposes for which the policy wants random numbers
+    update_every: int = 1  # for a counts-only policy that plans for batches of this size
+    deterministic: bool | None = None  # where that depends on the settings
+    scratch_follows_trial: bool = False  # it helps only if one trial's decisions come in a row
 
     def __post_init__(self) -> None:
         if min(operator.index(self.memory), operator.index(self.scratch)) < 0:
@@ -49,7 +52,7 @@ class Situation:
 
     protocol: Protocol
     number: int
-    counts: Mapping[str, Counts]
+    counts: Mapping[str, Tally]
     scores: Mapping[str, float | None]
     favoured: Sequence[str]  # the arms to which the policy gave its highest probability
 
@@ -71,7 +74,15 @@ class Policy:
     score: str | Callable[[Any, Situation], str] = "score"  # a column heading for the scores
     deterministic: bool = True  # apart from ties, the next arm follows from what is known
     counts_only: bool = False  # the decision depends on nothing but `view.arms`
+    symmetric: bool = True  # the order in which the protocol lists like arms does not matter
+    outcomes: Collection[str] = ("binary",)  # and "normal"
     guardrails: Collection[str] = frozenset(Guardrails.model_fields)
+
+    @property
+    def accepted_guardrails(self) -> list[str]:
+        """Batches and strata show a policy other counts, which would contradict its memory."""
+        refused = () if self.counts_only else ("update_every", "adapt_within")
+        return [g for g in Guardrails.model_fields if g in self.guardrails and g not in refused]
 
     def __post_init__(self) -> None:
         clean_name(self.name, "policy's name")
@@ -82,6 +93,8 @@ class Policy:
             "settings must subclass Settings": Settings in getattr(self.settings, "__mro__", ()),
             "decide and prepare must be functions": callable(self.decide)
             and callable(self.prepare),
+            'outcomes must list "binary", "normal" or both': isinstance(self.outcomes, Collection)
+            and set() < set(self.outcomes) <= {"binary", "normal"},
             f"guardrails must list some of {listed(Guardrails.model_fields)}": (
                 isinstance(self.guardrails, Collection)
                 and set(self.guardrails) <= Guardrails.model_fields.keys()

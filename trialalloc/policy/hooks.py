@@ -2,14 +2,10 @@
 
 from collections.abc import Callable
 
-import pluggy
-
+from trialalloc.plugging import hookspec
 from trialalloc.policy.contract import Policy
 
 Register = Callable[[Policy], None]
-
-hookspec = pluggy.HookspecMarker("trialalloc")
-hookimpl = pluggy.HookimplMarker("trialalloc")
 
 
 @hookspec

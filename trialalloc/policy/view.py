@@ -18,14 +18,20 @@ ASSIGNED = 0
 OBSERVED = 1
 MISSING = 2
 
-COUNTS = ("allocated", "successes", "failures", "pending", "missing")
-ARM = np.dtype([*((name, "i8") for name in COUNTS), ("available", "?")], align=True)
+# `observed` counts the known outcomes, and `total` adds them up, a success being 1. For a normal
+# outcome, `spread` is their sum of squared distances from their mean, and higher is always better:
+# where the protocol says that lower is, a policy sees the outcomes negated.
+_COUNTS = ("allocated", "successes", "failures", "observed", "pending", "missing")
+ARM = np.dtype(
+    [*((name, "i8") for name in _COUNTS), ("total", "f8"), ("spread", "f8"), ("available", "?")],
+    align=True,
+)
 
 
 class View(NamedTuple):
     """What is known as a participant arrives. Only `scratch` may be written to."""
 
-    number: int  # this participant's place in the trial, from 1
+    number: int  # this participant's place, from 1; in their stratum, if strata adapt separately
     arms: Any  # a record for each arm, with the fields of ARM: `view.arms[k].successes`
     levels: Integers  # this participant's level of each factor
     margins: Integers  # participants so far, by [factor, level, arm]
@@ -49,6 +55,6 @@ class Fact(NamedTuple):
     kind: int
     number: int
     arm: int  # the arm really assigned, which may not be the one advised
-    value: float  # of an OBSERVED outcome: 1 for a success, 0 for a failure
+    value: float  # of an OBSERVED outcome: as it counts towards `total`
     levels: Integers
     uniforms: Floats  # those that `decide` was given for this participant

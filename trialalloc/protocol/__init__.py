@@ -1,7 +1,8 @@
 """The frozen, validated design of a trial."""
 
-from trialalloc.protocol.design import Analysis, Guardrails, Protocol, ProtocolSource
-from trialalloc.protocol.outcomes import Counts
+from trialalloc.protocol.design import Analysis, Protocol, ProtocolSource
+from trialalloc.protocol.guardrails import Guardrails
+from trialalloc.protocol.outcomes import Counts, Measurements, Tally
 from trialalloc.protocol.prior import prior_of
 from trialalloc.protocol.section import STRICT, Section, refuse_unknown_keys, validated
 
@@ -10,9 +11,11 @@ __all__ = [
     "Analysis",
     "Counts",
     "Guardrails",
+    "Measurements",
     "Protocol",
     "ProtocolSource",
     "Section",
+    "Tally",
     "prior_of",
     "refuse_unknown_keys",
     "validated",

@@ -1,5 +1,6 @@
 """The protocol: everything that decides how a trial allocates."""
 
+import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,9 @@ from pydantic import BeforeValidator, ConfigDict, Field, Strict, model_validator
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.priors import Prior
-from trialalloc.protocol.prior import Priors
+from trialalloc.protocol.guardrails import Guardrails
+from trialalloc.protocol.outcomes import OutcomeKind
+from trialalloc.protocol.prior import ArmPrior, Priors
 from trialalloc.protocol.section import Section, validated
 from trialalloc.text import clean_name, fold, listed, one_of, quoted
 
@@ -18,6 +21,7 @@ MAX_SIZE = 1_000_000
 MAX_ARMS = 100
 MAX_FACTORS = 20
 MAX_LEVELS = 1_000
+MAX_STRATA = 1_000
 
 
 def _name(value: object) -> str:
@@ -29,10 +33,6 @@ Name = Annotated[str, BeforeValidator(_name)]
 Names = Annotated[tuple[Name, ...], Strict(False)]
 
 
-class OutcomeKind(Section):
-    type: Literal["binary"] = "binary"
-
-
 class PolicyChoice(Section):
     """The policy's name. Every other key is the plugin's own, and is validated by it."""
 
@@ -42,11 +42,6 @@ class PolicyChoice(Section):
     @property
     def settings(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
-
-
-class Guardrails(Section):
-    burn_in: int = Field(default=0, ge=0)
-    min_probability: float | None = Field(default=None, ge=0)
 
 
 class Analysis(Section):
@@ -107,9 +102,28 @@ class Protocol(Section):
 
     @property
     def priors(self) -> list[Prior]:
-        """Each arm's prior, in the order of `arms`."""
+        """Each arm's prior for its success rate, in the order of `arms`."""
+        return [prior.distribution() for prior in self._arm_priors()]
+
+    @property
+    def normal_priors(self) -> list[tuple[float, float]]:
+        """Each arm's prior mean, signed as policies see outcomes, and its worth in outcomes."""
+        sign = self.outcome.sign
+        return [(sign * (p.mean or 0.0), p.observations or 0.0) for p in self._arm_priors()]
+
+    def _arm_priors(self) -> list[ArmPrior]:
         overrides = {self.arm_number(name): prior for name, prior in self.prior.arms.items()}
-        return [overrides.get(k, self.prior).distribution() for k in range(len(self.arms))]
+        return [overrides.get(k, self.prior) for k in range(len(self.arms))]
+
+    def stratum_shape(self, factors: Iterable[str]) -> list[int]:
+        """For each of the protocol's factors, its number of levels if it is named, or else 1."""
+        named = set(map(self.factor_name, factors))
+        return [len(levels) if name in named else 1 for name, levels in self.factors.items()]
+
+    def stratum_strides(self, factors: Iterable[str]) -> list[int]:
+        """The sum of level * stride numbers the strata that the named factors make, from 0."""
+        shape = self.stratum_shape(factors)
+        return [math.prod(shape[:f]) * (length > 1) for f, length in enumerate(shape)]
 
     @property
     def control_number(self) -> int:
@@ -120,7 +134,8 @@ class Protocol(Section):
     def test_in_words(self) -> str:
         sides, control = ("one", "two")[self.analysis.sides - 1], self.arms[self.control_number]
         level = f"{100 * self.analysis.alpha:g}%"
-        return f"{sides}-sided {level} {self.analysis.statistic} test against {control}"
+        name = "t" if self.outcome.is_normal else self.analysis.statistic
+        return f"{sides}-sided {level} {name} test against {control}"
 
     def arm_number(self, name: str) -> int:
         return self.arms.index(one_of(name, self.arms, "an arm"))
@@ -161,15 +176,14 @@ class Protocol(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_guardrails(self) -> Self:
-        burn_in, floor = self.guardrails.burn_in, self.guardrails.min_probability or 0
-        if burn_in > self.size:
-            raise ValueError(f"burn_in ({burn_in}) is larger than the trial's size ({self.size}).")
-        if floor * len(self.arms) > 1:
-            raise ValueError(
-                f"{len(self.arms)} arms cannot each have a probability of {floor}: "
-                f"min_probability can be at most 1/{len(self.arms)}."
-            )
+    def _check_sections_together(self) -> Self:
+        self.guardrails.check(self.size, len(self.arms), has_control=self.control is not None)
+        if (strata := math.prod(self.stratum_shape(self.guardrails.adapt_within))) > MAX_STRATA:
+            raise ValueError(f"adapt_within makes {strata:,} strata; the limit is {MAX_STRATA:,}.")
+        for prior in (self.prior, *self.prior.arms.values()):
+            prior.check_suits(self.outcome.type)
+        if self.outcome.is_normal and self.analysis.statistic == "successes":
+            raise ValueError('A normal outcome has no successes: use the "score" statistic.')
         return self
 
 

@@ -1,12 +1,22 @@
 """What can be known of a participant, and the tally of that for an arm."""
 
+import math
 from dataclasses import dataclass
-from typing import Final
+from typing import Any, Final, Literal, Self
 
+from pydantic import Field, model_validator
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol.section import Section
+from trialalloc.text import fold, listed, match
+
+# An outcome is one of these words, or a number written as text.
 SUCCESS: Final = "success"
 FAILURE: Final = "failure"
 MISSING: Final = "missing"  # will never be known
 PENDING: Final = "pending"  # is not known yet
+
+MAX_MAGNITUDE = 1e15
 
 
 @dataclass(frozen=True)
@@ -18,4 +28,65 @@ class Counts:
     missing: int = 0
 
 
-COUNTED_AS = {SUCCESS: "successes", FAILURE: "failures", MISSING: "missing", PENDING: "pending"}
+@dataclass(frozen=True)
+class Measurements:
+    allocated: int = 0
+    observed: int = 0
+    mean: float | None = None
+    sd: float | None = None
+    pending: int = 0
+    missing: int = 0
+
+
+Tally = Counts | Measurements
+
+
+class OutcomeKind(Section):
+    """The [outcome] section."""
+
+    type: Literal["binary", "normal"] = "binary"
+    better: Literal["higher", "lower"] | None = None
+    sd: float | None = Field(default=None, gt=0, le=MAX_MAGNITUDE)  # if it is known
+
+    @model_validator(mode="after")
+    def _direction_is_stated(self) -> Self:
+        if self.is_normal and self.better is None:
+            raise ValueError('A normal outcome must state better = "higher" or "lower".')
+        if not self.is_normal and (self.better or self.sd):
+            raise ValueError('better and sd apply only with type = "normal".')
+        return self
+
+    @property
+    def is_normal(self) -> bool:
+        return self.type == "normal"
+
+    @property
+    def sign(self) -> float:
+        """Policies see outcomes multiplied by this, so that to them higher is always better."""
+        return -1.0 if self.better == "lower" else 1.0
+
+    def tally(self, fields: dict[str, Any]) -> Tally:
+        return Measurements(**fields) if self.is_normal else Counts(**fields)
+
+    def read(self, given: object, *unknowns: str) -> str:
+        """The outcome that someone typed, in its one stored spelling."""
+        # 0 and 1 are not binary outcomes, on purpose: data sets disagree on which is good.
+        words = unknowns if self.is_normal else (SUCCESS, FAILURE, *unknowns)
+        if (word := match(str(given), words)) is not None:
+            return word
+        if not self.is_normal:
+            raise InvalidInputError(f"The outcome must be one of {listed(words)}, not {given!r}.")
+        try:
+            if abs(number := float(fold(str(given)).replace("_", "?"))) <= MAX_MAGNITUDE:
+                return repr(number + 0.0)
+        except ValueError:
+            pass
+        raise InvalidInputError(
+            f"The outcome must be a number up to 1e15, such as 12.5, or {listed(words)}; "
+            f"not {given!r}."
+        )
+
+    def value(self, outcome: str) -> float:
+        """As a policy sees it; NaN if it is not known."""
+        words = {SUCCESS: 1.0, FAILURE: 0.0, MISSING: math.nan, PENDING: math.nan}
+        return words[outcome] if outcome in words else self.sign * float(outcome)

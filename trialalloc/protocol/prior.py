@@ -1,4 +1,4 @@
-"""The [prior] section: what is believed about each arm's success rate before the trial."""
+"""The [prior] section: what is believed about each arm before the trial."""
 
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ from trialalloc.protocol.section import Section, validated
 from trialalloc.text import quoted
 
 _BETA_KEYS = {"alpha", "beta", "low", "high"}
+_NORMAL_KEYS = {"mean", "observations"}
 
 
 class BetaKeys(Section):
@@ -26,11 +27,26 @@ class Component(BetaKeys):
 
 
 class ArmPrior(BetaKeys):
-    """A Beta prior, a `mixture` of them, or `rates` with their `weights`."""
+    """A Beta prior, a `mixture` of them, or `rates` with their `weights`.
+
+    For a normal outcome: a `mean`, and how many `observations` that is worth.
+    """
 
     mixture: tuple[Component, ...] | None = Field(default=None, strict=False)
     rates: tuple[float, ...] | None = Field(default=None, strict=False)
     weights: tuple[float, ...] | None = Field(default=None, strict=False)
+
+    mean: float | None = None
+    observations: float | None = Field(default=None, ge=0.01, le=1e6)
+
+    def check_suits(self, outcome_type: str) -> None:
+        stated = self.model_dump(exclude_none=True).keys() - {"arms"}
+        for key in sorted(
+            stated - _NORMAL_KEYS if outcome_type == "normal" else stated & _NORMAL_KEYS
+        ):
+            raise ValueError(f"The prior's {key} does not apply to a {outcome_type} outcome.")
+        if len(stated & _NORMAL_KEYS) == 1:
+            raise ValueError("A normal prior needs both its mean and its observations.")
 
     def distribution(self) -> Prior:
         discrete = self.rates is not None or self.weights is not None

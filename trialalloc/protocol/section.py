@@ -34,7 +34,17 @@ def refuse_unknown_keys(given: Iterable[str], known: Collection[str], prefix: st
 
 
 _MISPLACED = {
-    **dict.fromkeys(("burn_in", "min_probability"), "It belongs under [guardrails]."),
+    **dict.fromkeys(
+        (
+            "burn_in",
+            "min_probability",
+            "max_probability",
+            "control_share",
+            "update_every",
+            "adapt_within",
+        ),
+        "It belongs under [guardrails].",
+    ),
     **dict.fromkeys(("size", "control", "blinded"), "It belongs above the first [section]."),
 }
 

@@ -1,14 +1,13 @@
 """A Markov reward chain from a CSV file."""
 
 import os
-import re
 
 import numpy as np
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.markov import MAX_STATES, Chain
-from trialalloc.records.delimited import read_columns
+from trialalloc.records.delimited import read_columns, read_number
 from trialalloc.text import clean_name, fold, quoted
 
 
@@ -24,25 +23,14 @@ def read_chain(path: str | os.PathLike[str]) -> tuple[list[str], Chain]:
         names.append(clean_name(name, f"state on line {line} of {path}"))
         if fold(name) in rewards:
             raise InvalidInputError(f"{path}, line {line}: the state {quoted(name)} is repeated.")
-        rewards[fold(name)] = _number(reward, f"{path}, line {line}")
+        rewards[fold(name)] = read_number(reward, f"{path}, line {line}")
     if not 0 < len(names) <= MAX_STATES:
         raise InvalidInputError(f"{path} must have from 1 to {MAX_STATES:,} states.")
     transitions = np.empty((len(names), len(names)))
     for state, (line, (_, *cells)) in enumerate(read_columns(path, ["state", *names])):
         place = f"{path}, line {line}"
-        chances = [_number(cell, place, is_chance=True) if cell.strip() else 0.0 for cell in cells]
+        chances = [
+            read_number(cell, place, is_chance=True) if cell.strip() else 0.0 for cell in cells
+        ]
         transitions[state] = checks.weights(chances, f"{place}: the chances", len(names))
     return names, Chain(transitions, list(rewards.values()))
-
-
-def _number(cell: str, place: str, is_chance: bool = False) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        text = fold(cell)
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text) and not is_chance:
-        raise InvalidInputError(f"{place}: the comma in {quoted(cell)} could mark thousands.")
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        raise InvalidInputError(f"{place}: {quoted(cell)} is not a number.") from None

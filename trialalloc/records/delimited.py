@@ -3,8 +3,10 @@
 import csv
 import io
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 import charset_normalizer
 
 from trialalloc.errors import InvalidInputError
+from trialalloc.protocol.outcomes import MAX_MAGNITUDE
 from trialalloc.text import fold, quoted, suggestion
 
 SEPARATORS = ",;\t| "
@@ -103,3 +106,14 @@ def _find_header(text: str, columns: Sequence[str], path: str) -> tuple[str, lis
 
 def _filled_width(row: list[str]) -> int:
     return max((position + 1 for position, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def read_number(cell: str, place: str, is_chance: bool = False, advice: str = "") -> float:
+    """With a decimal point or a decimal comma."""
+    text = cell.strip() if cell.isascii() else fold(cell)
+    if "," in text and not is_chance and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+        raise InvalidInputError(f"{place}: the comma in {quoted(cell)} could mark thousands.")
+    with suppress(ValueError):
+        if abs(number := float(text.replace(",", "."))) <= MAX_MAGNITUDE:
+            return number
+    raise InvalidInputError(f"{place}: {quoted(cell)} is not a number up to 1e15.{advice}")

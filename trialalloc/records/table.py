@@ -4,15 +4,16 @@ import difflib
 import functools
 import os
 import re
-from collections import Counter
+import statistics
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol import Counts
+from trialalloc.protocol import Counts, Measurements, Tally
 from trialalloc.protocol.design import MAX_ARMS
 from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
-from trialalloc.records.delimited import read_columns
+from trialalloc.records.delimited import read_columns, read_number
 from trialalloc.text import clean_name, fold, listed, quoted
 
 _UNKNOWN = {".", "?", "-", "#n/a", "n/a", "na", "nan", "nask", "null", "missing", "unk", "unknown"}
@@ -23,18 +24,47 @@ Values = str | int | Iterable[str | int]
 
 @dataclass(frozen=True)
 class Records:
-    participants: list[tuple[str, str]]  # arm, and SUCCESS, FAILURE or MISSING
-    meanings: dict[str, str]  # each value in the outcome column, and what it was read as
+    participants: list[tuple[str, str]]  # arm, and outcome in its stored spelling
+    meanings: dict[str, str]  # each coded value in the outcome column, and what it was read as
+    is_normal: bool = False
 
     @functools.cached_property
-    def counts(self) -> dict[str, Counts]:
+    def counts(self) -> dict[str, Tally]:
         """By arm, in the order of the arms' names."""
-        tally = Counter(self.participants)
-        arms = Counter(arm for arm, _ in self.participants)
-        return {
-            arm: Counts(arms[arm], tally[arm, SUCCESS], tally[arm, FAILURE], 0, tally[arm, MISSING])
-            for arm in sorted(arms, key=lambda arm: (len(arm) * arm.isdigit(), fold(arm)))
-        }
+        by_arm = defaultdict(list)
+        for arm, outcome in self.participants:
+            by_arm[arm].append(outcome)
+        arms = sorted(by_arm, key=lambda arm: (len(arm) * arm.isdigit(), fold(arm)))
+        return {arm: self._tally(by_arm[arm]) for arm in arms}
+
+    def _tally(self, outcomes: list[str]) -> Tally:
+        size, missing = len(outcomes), outcomes.count(MISSING)
+        if not self.is_normal:
+            return Counts(size, outcomes.count(SUCCESS), outcomes.count(FAILURE), 0, missing)
+        known = [float(outcome) for outcome in outcomes if outcome != MISSING]
+        mean = statistics.fmean(known) if known else None
+        sd = statistics.stdev(known) if len(known) > 1 else None
+        return Measurements(size, len(known), mean, sd, 0, missing)
+
+
+def read_measurements(
+    path: str | os.PathLike[str], arm: str, outcome: str, missing: Values = ()
+) -> Records:
+    """As `read_records`, where the outcome is a number."""
+    codes, meanings, participants = {"", *map(_code, _each(missing))}, {}, []
+    for line, name, cell in _rows(path, arm, outcome):
+        if _code(cell) in codes:
+            meanings[cell.strip()] = value = MISSING
+        elif _code(cell) in ("-99", "-999", "-9999"):
+            raise InvalidInputError(
+                f"{path}, line {line}: {quoted(cell)} looks like a missing code. Give it to "
+                f"--missing, or write it as {_code(cell)}e0."
+            )
+        else:
+            advice = " If it means unknown, give it to --missing."
+            value = repr(read_number(cell, f"{path}, line {line}", advice=advice))
+        participants.append((name, value))
+    return Records(participants, meanings, is_normal=True)
 
 
 def read_records(
@@ -46,29 +76,38 @@ def read_records(
     missing: Values = (),
 ) -> Records:
     """Read the columns named `arm` and `outcome`, giving outcome values the stated meanings."""
+    code, rows = functools.cache(_code), _rows(path, arm, outcome)
+    spellings = {code(cell): cell.strip() for _, _, cell in reversed(rows)}
+    stated = {SUCCESS: success, FAILURE: failure, MISSING: missing}
+    tally = Counter(code(cell) for _, _, cell in rows)
+    meanings = _meanings(tally, spellings, stated, outcome)
+    return Records(
+        [(name, meanings[code(cell)]) for _, name, cell in rows],
+        {spellings[value]: meanings[value] for value in tally},
+    )
+
+
+def _rows(path: str | os.PathLike[str], arm: str, outcome: str) -> list[tuple[int, str, str]]:
+    """Each participant's line, their arm as it is first spelt, and their outcome's cell."""
     if fold(arm) == fold(outcome):
         raise InvalidInputError(f"The arm and the outcome cannot both be in {quoted(arm)}.")
-    code = functools.cache(_code)
-    arms: dict[str, str] = {}  # the first spelling of each
-    values: dict[str, str] = {}
-    rows = []
-    for line, (name, value) in read_columns(path, [arm, outcome]):
+    code, rows = functools.cache(_code), []
+    arms: dict[str, str] = {}
+    for line, (name, cell) in read_columns(path, [arm, outcome]):
         if code(name) not in arms:
             arms[code(name)] = clean_name(name, f"arm on line {line} of {path}")
-        values.setdefault(code(value), value.strip())
-        rows.append((arms[code(name)], code(value)))
+        rows.append((line, arms[code(name)], cell))
     if not 2 <= len(arms) <= MAX_ARMS:
         raise InvalidInputError(
             f"A trial has from 2 to {MAX_ARMS} arms, but the column {quoted(arm)} has "
             f"{len(arms):,} distinct values{': ' * bool(arms)}{listed(arms.values())}."
         )
-    _refuse_misspelt(Counter(name for name, _ in rows))
-    stated = {SUCCESS: success, FAILURE: failure, MISSING: missing}
-    meanings = _meanings(Counter(value for _, value in rows), values, stated, outcome)
-    return Records(
-        [(name, meanings[value]) for name, value in rows],
-        {spelling: meanings[value] for value, spelling in values.items()},
-    )
+    _refuse_misspelt(Counter(name for _, name, _ in rows))
+    return rows
+
+
+def _each(values: Values) -> list[str]:
+    return [str(value) for value in ([values] if isinstance(values, str | int) else values)]
 
 
 def _refuse_misspelt(arms: Counter[str]) -> None:
@@ -87,7 +126,7 @@ def _meanings(
 ) -> dict[str, str]:
     meanings: dict[str, str] = {}
     for meaning, given in stated.items():
-        for value in map(str, [given] if isinstance(given, str | int) else given):
+        for value in _each(given):
             if meanings.setdefault(_code(value), meaning) != meaning:
                 raise InvalidInputError(f"{quoted(value)} is given two meanings.")
     meanings.setdefault("", MISSING)

@@ -10,12 +10,16 @@ from trialalloc.text import fold, listed, quoted, suggestion
 
 
 def protocols_for(
-    names: Sequence[str], settings: Mapping[str, Any], arms: Sequence[str], size: int
+    names: Sequence[str],
+    settings: Mapping[str, Any],
+    arms: Sequence[str],
+    size: int,
+    shared: Mapping[str, Any],
 ) -> list[Protocol]:
     """A protocol for each policy. A setting goes to every policy that takes it."""
     registry = installed_policies()
     policies = [registry[name] for name in names]
-    known = {key for p in policies for key in (*p.settings.model_fields, *p.guardrails)}
+    known = {key for p in policies for key in (*p.settings.model_fields, *p.accepted_guardrails)}
     for key in settings.keys() - known - Guardrails.model_fields.keys():
         raise InvalidInputError(
             f"{quoted(key)} is not a setting of {listed(names)}. {suggestion(key, sorted(known))}"
@@ -31,6 +35,7 @@ def protocols_for(
                 key: value for key, value in settings.items() if key in policy.settings.model_fields
             },
             guardrails=guardrails,
+            **shared,
         )
         for policy in policies
     ]
@@ -46,5 +51,6 @@ def require_same_arms(protocol: Protocol, arms: Sequence[str]) -> None:
 
 def cut_to(protocol: Protocol, horizon: int) -> Protocol:
     size = min(protocol.size, horizon)
-    guardrails = dict(protocol.guardrails, burn_in=min(protocol.guardrails.burn_in, size))
+    guardrails = dict(protocol.guardrails)
+    guardrails |= {name: min(guardrails[name], size) for name in ("burn_in", "update_every")}
     return protocol.replace(size=size, guardrails=guardrails)

@@ -1,15 +1,13 @@
 """Shadowing: what a policy would have advised at each step of the trial as it really went."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
-from trialalloc.simulation import loop
-from trialalloc.simulation.runner import Runner, world_of
+from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.worlds import TAPE, world_of
 from trialalloc.text import quoted
-
-_ON_TAPE = {SUCCESS: loop.SUCCESSES, FAILURE: loop.FAILURES, MISSING: loop.LOST}
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,25 @@ class Shadow:
     steps: list[Step]  # fewer than were recorded, if the policy would have stopped the trial
 
 
-def shadow(design: Design, participants: list[tuple[str, str]], seed: int) -> Shadow:
+def shadow(
+    design: Design,
+    participants: list[tuple[str, str]],
+    seed: int,
+    details: Sequence[Sequence[float]] = (),
+) -> Shadow:
+    """`details`, if known, are each participant's factor levels and the policy's uniforms."""
     protocol = design.protocol
-    if protocol.factors:
+    if protocol.factors and not details:
         raise InvalidInputError(
             f"{quoted(protocol.name)} has factors, and shadowing does not read them from the file."
         )
     position = {arm: protocol.arm_number(arm) for arm in {arm for arm, _ in participants}}
-    tape = [(position[arm], _ON_TAPE[outcome]) for arm, outcome in participants[: protocol.size]]
-    world = world_of(protocol, [(0, 0, 0)] * len(protocol.arms), tape=tape)._replace(size=len(tape))
-    output = Runner(design).run(world, seed, 0, 1)
-    advised = output.advised[: output.tallies.sum()].tolist()
+    tape = [
+        (position[arm], protocol.outcome.value(outcome), *(details[k] if details else ()))
+        for k, (arm, outcome) in enumerate(participants[: protocol.size])
+    ]
+    output = Runner(design).run(world_of(protocol, TAPE, tape), seed, 0, 1)
+    advised = output.advised[: output.arms["allocated"].sum()].tolist()
     steps = [
         Step(
             number,

@@ -1,11 +1,16 @@
-"""The one trial loop. It runs compiled, or from this source when the policy is plain Python."""
+"""The one trial loop. It runs compiled, or from this source when the policy is plain Python.
 
+Several runs advance in step, each in a lane. One participant's decision has to wait for the last
+one's outcome, and the processor fills that wait with the other lanes' work.
+"""
+
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from trialalloc.compiled import leaf_kernel
+from trialalloc.compiled import inline_kernel, leaf_kernel
 from trialalloc.decision.passing import borrowed
-from trialalloc.decision.step import Rules, draw, step
+from trialalloc.decision.step import Rules, draw, step, within_batch
 from trialalloc.policy import (
     ALLOCATE,
     ASSIGNED,
@@ -18,26 +23,25 @@ from trialalloc.policy import (
     Integers,
     View,
 )
-from trialalloc.simulation.streams import DRAW, FACTOR, OUTCOME, POLICY, stream_of, uniform
-
-# The columns of a pool and of a run's tally, and the outcomes on a tape.
-SUCCESSES, FAILURES, LOST = range(3)
+from trialalloc.simulation.streams import ANGLE, DRAW, FACTOR, OUTCOME, POLICY, stream_of, uniform
+from trialalloc.simulation.worlds import NORMALS, QUEUES, RATES, TAPE, World
 
 
-class World(NamedTuple):
-    """Where participants and their outcomes come from. Each outcome is known at once."""
+class Lanes(NamedTuple):
+    """The runs in progress, all zero to begin with."""
 
-    size: int
-    level_counts: Integers  # for each factor; its levels are equally common
-    pools: Floats  # [arm, outcome] weights: true rates, or recorded participants
-    used_up: float  # 1 to draw from the pools without replacement, else 0
-    tape: Integers  # [participant, (arm, outcome)]; if it has rows, they are what happens
+    streams: Integers  # [lane]
+    margins: Integers  # [lane, factor, level, arm]
+    memory: Floats  # [lane, :]
+    tables: Floats  # [lane, arm, :]: what is left of the world's queues
+    enrolled: Integers  # [lane, stratum]
+    final: Floats  # [lane, stratum, arm]: the latest probabilities, which a batch reuses
 
 
 class Output(NamedTuple):
-    tallies: Integers  # [run, arm, outcome]
+    arms: Any  # [run, stratum, arm] records, zero and available to begin with
+    selected: Integers  # [run]: the arm chosen by a policy that stops; -1 to begin with
     advised: Floats  # [participant, arm]: with a tape, the probabilities at each step
-    left: Floats  # what remains of the pools in the current run
 
 
 @leaf_kernel
@@ -48,71 +52,119 @@ def run_trials(
     world: World,
     seed: int,
     first_run: int,
-    start: View,
+    blank: View,
     advice: Advice,
-    final: Floats,
+    lanes: Lanes,
     output: Output,
 ) -> int:
-    """Run a trial for each row of `output.tallies`. Returns ALLOCATE, or the verdict at fault."""
-    _, arms, _, margins, _, _, _, scratch, _ = start
-    levels, uniforms = borrowed(start.levels), borrowed(start.uniforms)
-    constants, memory, left = borrowed(start.constants), borrowed(start.memory), output.left
-    for run in range(len(output.tallies)):
-        stream = stream_of(seed, first_run + run)
-        _reset(start, world, left)
+    """Run a trial for each row of `output.arms`. Returns ALLOCATE, or the verdict at fault."""
+    levels, uniforms = borrowed(blank.levels), borrowed(blank.uniforms)
+    constants, memories = borrowed(blank.constants), borrowed(lanes.memory)
+    for first in range(0, len(output.arms), len(lanes.streams)):
+        width = min(len(lanes.streams), len(output.arms) - first)
+        _reset(lanes, world, seed, first_run + first)
         for number in range(1, world.size + 1):
-            for factor in range(len(levels)):
-                share = uniform(stream, number, FACTOR + factor)
-                levels[factor] = int(share * world.level_counts[factor])
-            for purpose in range(len(uniforms)):
-                uniforms[purpose] = uniform(stream, number, POLICY + purpose)
-            view = View(number, arms, levels, margins, uniforms, constants, memory, scratch, False)
-            verdict = step(decide, rules, view, advice, final)
-            if verdict == STOP:
-                break
-            if verdict != ALLOCATE:
-                return verdict
-            if len(world.tape):
-                arm, outcome = world.tape[number - 1, 0], world.tape[number - 1, 1]
-                for k in range(len(arms)):
-                    output.advised[number - 1, k] = final[k]
-            else:
-                arm = draw(final, uniform(stream, number, DRAW))
-                outcome = _take(left, arm, world.used_up, uniform(stream, number, OUTCOME))
-            arms[arm].allocated += 1
-            arms[arm].successes += outcome == SUCCESSES
-            arms[arm].failures += outcome == FAILURES
-            arms[arm].missing += outcome == LOST
-            for factor in range(len(levels)):
-                margins[factor, levels[factor], arm] += 1
-            if len(memory):
-                kind, value = MISSING if outcome == LOST else OBSERVED, 1.0 * (outcome == SUCCESSES)
-                observe(Fact(ASSIGNED, number, arm, 0.0, levels, uniforms), constants, memory)
-                observe(Fact(kind, number, arm, value, levels, uniforms), constants, memory)
-        for k in range(len(arms)):
-            output.tallies[run, k, SUCCESSES] = arms[k].successes
-            output.tallies[run, k, FAILURES] = arms[k].failures
-            output.tallies[run, k, LOST] = arms[k].missing
+            for lane in range(width):
+                run, stream = first + lane, lanes.streams[lane]
+                if output.selected[run] >= 0:
+                    continue
+                stratum = _arrive(world, stream, number, levels, uniforms)
+                arms, final = output.arms[run, stratum], lanes.final[lane, stratum]
+                margins, memory = lanes.margins[lane], memories[lane]
+                lanes.enrolled[lane, stratum] += 1
+                place = lanes.enrolled[lane, stratum]
+                if not within_batch(rules, place):
+                    view = View(
+                        place,
+                        arms,
+                        levels,
+                        margins,
+                        uniforms,
+                        constants,
+                        memory,
+                        blank.scratch,
+                        False,
+                    )
+                    verdict = step(decide, rules, view, advice, final)
+                    if verdict == STOP:
+                        output.selected[run] = draw(final, uniform(stream, number, DRAW))
+                        continue
+                    if verdict != ALLOCATE:
+                        return verdict
+                if world.source == TAPE:
+                    arm, value = int(world.table[number - 1, 0]), world.table[number - 1, 1]
+                    for k in range(len(arms)):
+                        output.advised[number - 1, k] = final[k]
+                else:
+                    arm = draw(final, uniform(stream, number, DRAW))
+                    value = _outcome(world, lanes.tables, lane, arm, stream, number)
+                _tally(arms, arm, value, world.is_normal)
+                for factor in range(len(levels)):
+                    margins[factor, levels[factor], arm] += 1
+                if len(memory):
+                    kind, value = (MISSING, 0.0) if math.isnan(value) else (OBSERVED, value)
+                    observe(Fact(ASSIGNED, number, arm, 0.0, levels, uniforms), constants, memory)
+                    observe(Fact(kind, number, arm, value, levels, uniforms), constants, memory)
     return ALLOCATE
 
 
 @leaf_kernel
-def _reset(view: View, world: World, left: Floats) -> None:
-    view.margins.fill(0)
-    view.memory.fill(0)
-    for k in range(len(view.arms)):
-        arm = view.arms[k]
-        arm.allocated = arm.successes = arm.failures = arm.missing = 0
-        for outcome in range(3):
-            left[k, outcome] = world.pools[k, outcome]
+def _reset(lanes: Lanes, world: World, seed: int, first_run: int) -> None:
+    lanes.margins.fill(0)
+    lanes.memory.fill(0)
+    lanes.enrolled.fill(0)
+    for lane in range(len(lanes.streams)):
+        lanes.streams[lane] = stream_of(seed, first_run + lane)
+        for arm in range(lanes.tables.shape[1]):
+            for column in range(lanes.tables.shape[2]):
+                lanes.tables[lane, arm, column] = world.table[arm, column]
 
 
-@leaf_kernel
-def _take(left: Floats, arm: int, used_up: float, share: float) -> int:
-    """Draw an outcome from an arm's pool. Without replacement, that is a shuffled queue."""
-    known = left[arm, SUCCESSES] + left[arm, FAILURES]
-    position = share * (known + left[arm, LOST])
-    outcome = int(position >= left[arm, SUCCESSES]) + int(position >= known)
-    if used_up:
-        left[arm, outcome] -= used_up
-    return outcome
+@inline_kernel
+def _arrive(world: World, stream: int, number: int, levels: Integers, uniforms: Floats) -> int:
+    """Fill in the next participant's levels and the policy's uniforms, and return their stratum."""
+    stratum, taped = 0, world.source == TAPE and world.table.shape[1] > 2
+    for factor in range(len(levels)):
+        drawn = uniform(stream, number, FACTOR + factor) * world.level_counts[factor]
+        levels[factor] = int(world.table[number - 1, 2 + factor] if taped else drawn)
+        stratum += levels[factor] * world.strides[factor]
+    for purpose in range(len(uniforms)):
+        drawn = uniform(stream, number, POLICY + purpose)
+        uniforms[purpose] = world.table[number - 1, 2 + len(levels) + purpose] if taped else drawn
+    return stratum
+
+
+@inline_kernel
+def _outcome(world: World, left: Floats, lane: int, arm: int, stream: int, number: int) -> float:
+    share, table = uniform(stream, number, OUTCOME), world.table
+    if world.source == RATES:
+        return 1.0 * bool(share < table[arm, 0])
+    if world.source == NORMALS:  # by Box and Muller's method
+        angle = 2 * math.pi * uniform(stream, number, ANGLE)
+        return float(
+            table[arm, 0] + table[arm, 1] * math.sqrt(-2 * math.log1p(-share)) * math.cos(angle)
+        )
+    if world.source != QUEUES:
+        return float(table[arm, 1 + int(share * table[arm, 0])])
+    # Taking a donor at random, and closing the gap, is taking the head of a shuffled queue.
+    waiting = int(left[lane, arm, 0])
+    donor = 1 + int(share * waiting)
+    value = left[lane, arm, donor]
+    left[lane, arm, donor], left[lane, arm, 0] = left[lane, arm, waiting], waiting - 1
+    return float(value)
+
+
+@inline_kernel
+def _tally(arms: Any, k: int, value: float, is_normal: bool) -> None:
+    arm = arms[k]
+    arm.allocated += 1
+    if math.isnan(value):
+        arm.missing += 1
+        return
+    if not is_normal:
+        arm.successes += int(value)
+        arm.failures += 1 - int(value)
+    elif arm.observed:  # Welford's update
+        arm.spread += (value - arm.total / arm.observed) ** 2 * arm.observed / (arm.observed + 1)
+    arm.observed += 1
+    arm.total += value

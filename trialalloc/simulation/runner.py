@@ -1,6 +1,7 @@
 """Runs the trial loop in chunks, on threads."""
 
 import functools
+import math
 import operator
 import os
 import secrets
@@ -11,18 +12,19 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
-from numpy.typing import ArrayLike
 
 from trialalloc.decision import passing
 from trialalloc.decision.design import Design
 from trialalloc.errors import PolicyError
 from trialalloc.index import checks
-from trialalloc.policy import WAIT, Floats, Integers
-from trialalloc.protocol import Protocol
-from trialalloc.simulation.loop import Output, World, run_trials
+from trialalloc.policy import WAIT, Floats
+from trialalloc.policy.view import ARM
+from trialalloc.simulation.loop import Lanes, Output, run_trials
+from trialalloc.simulation.worlds import QUEUES, TAPE, World
 from trialalloc.statistics.moments import Estimate, Moments
 from trialalloc.text import quoted
 
+LANES = 8
 MAX_RUNS = 100_000_000
 CHUNK_PARTICIPANTS = 500_000  # small enough for Ctrl-C to be prompt
 
@@ -46,33 +48,38 @@ class Effort:
         )
 
 
-def world_of(
-    protocol: Protocol, pools: ArrayLike, *, used_up: bool = False, tape: ArrayLike = ()
-) -> World:
-    return World(
-        size=protocol.size,
-        level_counts=np.array([len(levels) for levels in protocol.factors.values()], np.int64),
-        pools=np.array(pools, np.float64, order="C"),
-        used_up=float(used_up),
-        tape=np.array(tape, np.int64, order="C").reshape(-1, 2),
-    )
-
-
 class Runner:
     """Runs one design. Each thread keeps its arrays, so the policy's cache stays warm."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
         self._arrays = threading.local()
+        within = design.protocol.guardrails.adapt_within
+        self._strata = math.prod(design.protocol.stratum_shape(within))
 
     def run(self, world: World, seed: int, first_run: int, runs: int) -> Output:
-        design, arms = self.design, len(world.pools)
+        design, protocol = self.design, self.design.protocol
         if not hasattr(self._arrays, "workspace"):
             self._arrays.workspace = design.workspace()
-        tallies, advised = np.zeros((runs, arms, 3), np.int64), np.zeros((len(world.tape), arms))
-        output = Output(tallies, advised, world.pools.copy())
-        view, advice, final = self._arrays.workspace
-        arguments = (design.rules, world, seed, first_run, view, advice, final, output)
+        view, advice, _ = self._arrays.workspace
+        arms = len(protocol.arms)
+        output = Output(
+            arms=np.zeros((runs, self._strata, arms), ARM).view(np.recarray),
+            selected=np.full(runs, -1, np.int64),
+            advised=np.zeros((world.size * (world.source == TAPE), arms)),
+        )
+        output.arms["available"] = True
+        queues = world.table.shape if world.source == QUEUES else (0, 0)
+        width = 1 if design.prepared.scratch_follows_trial else min(LANES, runs)
+        lanes = Lanes(
+            streams=np.zeros(width, np.int64),
+            margins=np.zeros((width, *view.margins.shape), np.int64),
+            memory=np.zeros((width, len(view.memory))),
+            tables=np.zeros((width, *queues)),
+            enrolled=np.zeros((width, self._strata), np.int64),
+            final=np.zeros((width, self._strata, arms)),
+        )
+        arguments = (design.rules, world, seed, first_run, view, advice, lanes, output)
         types = (passing.DECIDE, passing.OBSERVE, *map(numba.typeof, arguments))
         loop = design.driver(run_trials, types)
         with design.blaming_policy():
@@ -85,14 +92,14 @@ class Runner:
         return output
 
     def estimate(
-        self, world: World, effort: Effort, measure: Callable[[Integers], Floats]
+        self, world: World, effort: Effort, measure: Callable[[Output], Floats]
     ) -> list[Estimate]:
-        """Summarise `measure`, which maps [run, arm, outcome] tallies to [quantity, run]."""
-        chunk = min(max(CHUNK_PARTICIPANTS // world.size, 1), 10_000)
+        """Summarise `measure`, which maps a chunk of runs to [quantity, run]."""
+        chunk = min(max(CHUNK_PARTICIPANTS // max(world.size, 10 * self._strata), 1), 10_000)
 
         def moments(first_run: int) -> Moments:
             runs = min(chunk, effort.runs - first_run)
-            return Moments.of(measure(self.run(world, effort.seed, first_run, runs).tallies))
+            return Moments.of(measure(self.run(world, effort.seed, first_run, runs)))
 
         chunks = _in_order(moments, range(0, effort.runs, chunk), effort.workers)
         return functools.reduce(operator.add, chunks).estimates()

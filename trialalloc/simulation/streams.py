@@ -9,7 +9,7 @@ import numpy as np
 from trialalloc.compiled import leaf_kernel
 
 # Purposes. A factor's or a policy uniform's position is added to the last two.
-DRAW, OUTCOME, FACTOR, POLICY = 0, 1, 2, 32
+DRAW, OUTCOME, ANGLE, FACTOR, POLICY = 0, 1, 2, 3, 32
 _PURPOSES = 64
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

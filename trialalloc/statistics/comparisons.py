@@ -34,6 +34,37 @@ def any_rejection(
     return np.asarray(rejected.any(axis=1))
 
 
+def any_t_rejection(
+    counts: Counts,
+    means: NDArray[np.float64],
+    spreads: NDArray[np.float64],
+    control: int,
+    statistic: str,
+    sides: int,
+    alpha: float,
+) -> NDArray[np.bool_]:
+    """As `any_rejection`, for normal outcomes: Student's test for "score", or else Welch's."""
+    from scipy.special import stdtr
+
+    treated = np.arange(counts.shape[1]) != control
+    n0, n1, s0, s1 = (
+        counts[:, [control]],
+        counts[:, treated],
+        spreads[:, [control]],
+        spreads[:, treated],
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if statistic == "score":
+            freedom = n0 + n1 - 2.0
+            variance = (s0 + s1) / freedom * (1 / n0 + 1 / n1)
+        else:
+            v0, v1 = s0 / (n0 - 1) / n0, s1 / (n1 - 1) / n1
+            variance, freedom = v0 + v1, (v0 + v1) ** 2 / (v0**2 / (n0 - 1) + v1**2 / (n1 - 1))
+        t = (means[:, treated] - means[:, [control]]) / np.sqrt(variance)
+    tail = stdtr(freedom, -np.abs(t) if sides == 2 else -t)
+    return np.asarray((tail <= alpha / sides / treated.sum()).any(axis=1))
+
+
 def _z(s0: Counts, n0: Counts, s1: Counts, n1: Counts, pooled: bool) -> NDArray[np.float64]:
     """The score statistic if `pooled`, else Wald's; 0 where it has no standard error."""
     with np.errstate(divide="ignore", invalid="ignore"):

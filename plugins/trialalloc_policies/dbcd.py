@@ -1,0 +1,72 @@
+"""Hu and Zhang's doubly adaptive biased coin."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trialalloc.policy import (
+    Advice,
+    Policy,
+    Prepared,
+    Register,
+    Settings,
+    View,
+    hookimpl,
+    in_proportion,
+    kernel,
+)
+from trialalloc.protocol import Protocol
+from trialalloc_policies.targets import default_target, fill_targets, target_code
+
+TARGET, SD, GAMMA = range(3)
+
+
+class CoinSettings(Settings):
+    target: Literal["rsihr", "neyman", "urn", "probit"] | None = Field(
+        None,
+        description='Binary: "rsihr" (the default), "neyman" or "urn". Normal: "probit" (the '
+        'default) or "neyman".',
+        examples=["neyman"],
+    )
+    gamma: float = Field(2.0, ge=0, le=20, description="How hard to steer towards the target.")
+
+    def defaults_for(self, protocol: Protocol) -> dict[str, Any]:
+        return {"target": default_target(protocol)}
+
+
+def prepare(settings: Any, protocol: Protocol) -> Prepared:
+    code = target_code(settings.target, protocol)
+    return Prepared([code, protocol.outcome.sd or 0, settings.gamma])
+
+
+@kernel
+def decide(view: View, advice: Advice) -> int:
+    arms, targets, gamma = view.arms, advice.scores, view.constants[GAMMA]
+    allocated = fill_targets(view, view.constants[TARGET], view.constants[SD], targets)
+    for k in range(len(arms)):
+        if gamma and arms[k].available and arms[k].allocated == 0:
+            for each in range(len(arms)):
+                advice.probabilities[each] = arms[each].allocated == 0
+            break
+        lag = targets[k] * allocated / max(arms[k].allocated, 1)
+        advice.probabilities[k] = targets[k] * (lag * lag if gamma == 2 else lag**gamma)
+    return in_proportion(view, advice, advice.probabilities)
+
+
+@hookimpl
+def register_policies(register: Register) -> None:
+    register(
+        Policy(
+            name="dbcd",
+            summary="Estimate the share that each arm should have, and favour the arms that "
+            "are short of it.",
+            revision=1,
+            settings=CoinSettings,
+            prepare=prepare,
+            decide=decide,
+            score="target share",
+            deterministic=False,
+            counts_only=True,
+            outcomes=("binary", "normal"),
+        )
+    )

@@ -1,0 +1,233 @@
+"""How many of the next pulls the Gittins rule is expected to give each arm, exactly.
+
+The rule works down through the levels of index. At each, an arm that is *parked* in a state of that
+index is pulled until its index falls below the level, and parks again. The arms do this
+independently, so a pull falls inside the block if the others' parked depths, added by convolution,
+leave room for it. That takes time polynomial in the block, where the tree of outcomes doubles.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trialalloc.policy import (
+    Floats,
+    View,
+    bracket_order,
+    index_bracket,
+    kernel,
+    posterior,
+    posterior_mean,
+)
+
+UNSEEN, PARKED, PASSED = range(3)
+_FIELDS = [(name, "f8") for name in ("lower", "upper", "parked", "moving")]
+# A state that an arm could reach within the block.
+STATE = np.dtype([*_FIELDS, *((name, "i4") for name in ("arm", "successes", "depth", "status"))])
+
+
+class Work(NamedTuple):
+    states: Any  # by arm, further pulls, and successes among them
+    parked: Any  # positions in `states`
+    depths: Floats  # [arm, depth]: the chance of being parked there
+    before: Floats  # the same, before the current level
+    pulls: Floats  # [arm, depth]: the chance of a pull from there at the current level
+    discount: float
+
+
+@kernel
+def fill_expected_pulls(
+    view: View, competing: Any, block: int, discount: float, rule: Floats, expected: Floats
+) -> None:
+    """`rule` is quadrature nodes on (0, 1), then their weights."""
+    arms = len(view.arms)
+    states = np.zeros(arms * block * (block + 1) // 2, STATE)
+    depths, before, pulls = (
+        np.zeros((arms, block)),
+        np.zeros((arms, block)),
+        np.zeros((arms, block)),
+    )
+    work = Work(states, np.empty(len(states), np.int64), depths, before, pulls, discount)
+    rooms, tied, others = np.empty(arms, np.int64), np.empty(arms, np.int64), np.empty(block)
+    count = 0
+    for arm in range(arms):
+        expected[arm], depths[arm, 0] = 0.0, 1.0
+        if competing[arm]:
+            work.parked[count] = _visit(view, work, arm, 0, 0)
+            states[work.parked[count]].parked, states[work.parked[count]].status = 1.0, PARKED
+            count += 1
+    while True:
+        count = _drop_out_of_reach(work, count, rooms)
+        if count == 0:
+            return
+        count, ties = _take_highest(view, work, count, tied)
+        for arm in range(arms):
+            for depth in range(block):
+                before[arm, depth] = depths[arm, depth]
+        for each in range(ties):
+            count = _excursion(view, work, tied[each], rooms[states[tied[each]].arm], count)
+        for each in range(ties):
+            arm = states[tied[each]].arm
+            if ties == 1:
+                expected[arm] += _pulls_within(work, arm, 0.0, others)
+                continue
+            # Tied arms go in a random order: each of the others has gone first with one chance.
+            for node in range(len(rule) // 2):
+                weight = rule[len(rule) // 2 + node]
+                expected[arm] += weight * _pulls_within(work, arm, rule[node], others)
+
+
+@kernel
+def _visit(view: View, work: Work, arm: int, depth: int, successes: int) -> int:
+    block = work.depths.shape[1]
+    position = (arm * block * (block + 1) + depth * (depth + 1)) // 2 + successes
+    state = work.states[position]
+    if state.upper == 0:
+        state.arm, state.depth, state.successes = arm, depth, successes
+        _narrow(view, work, position, 1.0)
+    return position
+
+
+@kernel
+def _narrow(view: View, work: Work, position: int, tolerance: float) -> None:
+    state = work.states[position]
+    successes, failures = _counts(view, state)
+    state.lower, state.upper = index_bracket(
+        view.constants,
+        state.arm,
+        successes,
+        failures,
+        work.discount,
+        math.inf,
+        tolerance,
+        view.scratch,
+    )
+
+
+@kernel
+def _counts(view: View, state: Any) -> tuple[int, int]:
+    arm = view.arms[state.arm]
+    return arm.successes + state.successes, arm.failures + state.depth - state.successes
+
+
+@kernel
+def _order(view: View, work: Work, one: int, other: int) -> float:
+    first, second = work.states[one], work.states[other]
+    while True:
+        order = bracket_order(first.lower, first.upper, second.lower, second.upper)
+        if not 0 < order < 1:
+            return order
+        same_prior = view.constants[2 * first.arm] == view.constants[2 * second.arm]
+        if same_prior and _counts(view, first) == _counts(view, second):
+            return 0.0
+        wider = first.upper - first.lower > second.upper - second.lower
+        _narrow(view, work, one if wider else other, order)
+
+
+@kernel
+def _drop_out_of_reach(work: Work, count: int, rooms: Any) -> int:
+    """Set how deep each arm could still go inside the block, and forget states beyond that."""
+    arms, block = work.depths.shape
+    used = 0
+    for arm in range(arms):
+        rooms[arm] = block
+    for each in range(count):
+        state = work.states[work.parked[each]]
+        rooms[state.arm] = min(rooms[state.arm], state.depth)
+    for arm in range(arms):
+        if work.states[arm * block * (block + 1) // 2].status == UNSEEN:  # it is not competing
+            rooms[arm] = 0
+        used += rooms[arm]
+    for arm in range(arms):
+        rooms[arm] += block - used
+    kept = 0
+    for each in range(count):
+        state = work.states[work.parked[each]]
+        if state.depth < rooms[state.arm]:
+            work.parked[kept] = work.parked[each]
+            kept += 1
+    return kept
+
+
+@kernel
+def _take_highest(view: View, work: Work, count: int, tied: Any) -> tuple[int, int]:
+    """Move the parked states of the highest index, at most one an arm, into `tied`."""
+    states, parked, top = work.states, work.parked, work.parked[0]
+    for each in range(count):
+        top = parked[each] if states[parked[each]].lower > states[top].lower else top
+    for each in range(count):
+        if parked[each] != top and _order(view, work, parked[each], top) > 0:
+            top = parked[each]
+    tied[0], ties, kept = top, 1, 0
+    for each in range(count):
+        position, joins = parked[each], True
+        for other in range(ties):
+            joins &= states[tied[other]].arm != states[position].arm
+        if joins and _order(view, work, position, top) == 0:
+            tied[ties] = position
+            ties += 1
+        elif position != top:
+            parked[kept] = position
+            kept += 1
+    return kept, ties
+
+
+@kernel
+def _excursion(view: View, work: Work, start: int, room: int, count: int) -> int:
+    """Pull an arm from a parked state until its index is no higher than that state's."""
+    origin = work.states[start]
+    arm, block = origin.arm, work.depths.shape[1]
+    belief = posterior(view.constants, arm, view.arms[arm].successes, view.arms[arm].failures)
+    for depth in range(block):
+        work.pulls[arm, depth] = 0.0
+    work.depths[arm, origin.depth] -= origin.parked
+    origin.moving, origin.status = origin.parked, PASSED
+    for depth in range(origin.depth, room):
+        row = (arm * block * (block + 1) + depth * (depth + 1)) // 2
+        for successes in range(origin.successes, origin.successes + depth - origin.depth + 1):
+            state = work.states[row + successes]
+            mass, state.moving = state.moving, 0.0
+            if mass == 0:
+                continue
+            if state.status == UNSEEN:
+                position = _visit(view, work, arm, depth, successes)
+                state.status = PASSED if _order(view, work, position, start) > 0 else PARKED
+                if state.status == PARKED:
+                    work.parked[count] = position
+                    count += 1
+            if state.status == PARKED:
+                state.parked += mass
+                work.depths[arm, depth] += mass
+                continue
+            work.pulls[arm, depth] += mass
+            if depth + 1 < room:
+                mean = posterior_mean(belief, successes, depth - successes)
+                work.states[row + depth + 1 + successes].moving += mass * (1 - mean)
+                work.states[row + depth + 2 + successes].moving += mass * mean
+    return count
+
+
+@kernel
+def _pulls_within(work: Work, arm: int, gone: float, others: Floats) -> float:
+    """The arm's expected pulls at this level that fall inside the block, if each arm tied with it
+    has had its turn with the chance `gone`."""
+    arms, block = work.depths.shape
+    first = 0
+    while first < block and work.pulls[arm, first] == 0:
+        first += 1
+    room = block - first
+    for time in range(room):
+        others[time] = 1.0  # the chance that the other arms have taken no longer than this
+    for other in range(arms):
+        if other != arm and work.before[other, 0] * work.depths[other, 0] != 1:
+            for time in range(room - 1, -1, -1):
+                total = 0.0
+                for depth in range(time + 1):
+                    was = work.before[other, depth]
+                    total += (was + gone * (work.depths[other, depth] - was)) * others[time - depth]
+                others[time] = total
+    within = 0.0
+    for depth in range(first, block):
+        within += work.pulls[arm, depth] * others[block - 1 - depth]
+    return max(within, 0.0)

@@ -1,0 +1,179 @@
+"""Pocock and Simon's minimisation, with a biased coin.
+
+An arm with a ratio of 2 is two *slots*, and the slots are minimised as if they were equal arms.
+By symmetry, every participant then has exactly the stated ratio, wherever they come in the trial.
+Dividing the counts by the ratio would not keep it.
+"""
+
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from trialalloc import InvalidInputError
+from trialalloc.policy import (
+    ALLOCATE,
+    ASSIGNED,
+    Advice,
+    Fact,
+    Floats,
+    Integers,
+    Policy,
+    Prepared,
+    Register,
+    View,
+    hookimpl,
+    kernel,
+)
+from trialalloc.protocol import Protocol
+from trialalloc_policies.ratio import RatioSettings
+
+# Constants: these, then each slot's arm, then each factor's weight and its first row of counts.
+# Memory: a row of counts by slot for each level of each factor, and a last one for everybody.
+CHANCE, BY_RANGE, SLOTS, OWNERS = range(4)
+MAX_SLOTS = 100
+TIE = 1e-9
+
+
+class MinimisationSettings(RatioSettings):
+    probability: float = Field(
+        0.85,
+        ge=0.5,
+        le=1,
+        description="The chance of the arm that would leave the least imbalance.",
+    )
+    imbalance: Literal["squared", "range"] = Field(
+        "squared",
+        description='Within a level: the "squared" differences in counts, or their "range".',
+    )
+    weights: dict[str, Annotated[float, Field(ge=0, le=1000)]] = Field(
+        {}, description="By factor. Each is 1 by default.", examples=[{"site": 2}]
+    )
+    overall_weight: float | None = Field(
+        None,
+        ge=0,
+        le=1000,
+        description="For the arms' whole sizes. By default 0, or 1 if there are no factors.",
+        examples=[1],
+    )
+
+    def defaults_for(self, protocol: Protocol) -> dict[str, Any]:
+        return super().defaults_for(protocol) | {"overall_weight": float(not protocol.factors)}
+
+
+def prepare(settings: Any, protocol: Protocol) -> Prepared:
+    owners = np.repeat(range(len(protocol.arms)), settings.lowest_terms(protocol))
+    if len(owners) > MAX_SLOTS:
+        raise InvalidInputError(
+            f"In its lowest terms, the ratio can add up to {MAX_SLOTS} at most."
+        )
+    stated = {protocol.factor_name(name): weight for name, weight in settings.weights.items()}
+    weights = [*(stated.get(name, 1) for name in protocol.factors), settings.overall_weight]
+    if not any(weights):
+        raise InvalidInputError("Every weight is 0, so there is nothing to balance.")
+    rows = np.cumsum([0, *map(len, protocol.factors.values())])
+    header = [settings.probability, settings.imbalance == "range", len(owners)]
+    return Prepared(
+        [*header, *owners, *np.column_stack([weights, rows]).ravel()],
+        memory=int(rows[-1] + 1) * len(owners),
+        scratch=len(owners),
+        uniforms=["slot"] * (len(owners) > len(protocol.arms)),
+        deterministic=settings.probability == 1,
+    )
+
+
+@kernel
+def decide(view: View, advice: Advice) -> int:
+    constants, scores = view.constants, view.scratch
+    least, ties, open_slots = math.inf, 0, 0
+    for slot in range(len(scores)):
+        scores[slot] = _imbalance(slot, view.levels, constants, view.memory)
+        if view.arms[int(constants[OWNERS + slot])].available:
+            least, open_slots = min(least, scores[slot]), open_slots + 1
+    for slot in range(len(scores)):
+        ties += view.arms[int(constants[OWNERS + slot])].available & (scores[slot] < least + TIE)
+    preferred, other = _chances(constants[CHANCE], ties, open_slots)
+    for k in range(len(view.arms)):
+        advice.scores[k] = math.inf
+    for slot in range(len(scores)):
+        arm = int(constants[OWNERS + slot])
+        chance = preferred if scores[slot] < least + TIE else other
+        advice.probabilities[arm] += chance * view.arms[arm].available
+        advice.scores[arm] = min(advice.scores[arm], scores[slot] - least)
+    return ALLOCATE
+
+
+@kernel
+def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+    if fact.kind == ASSIGNED:
+        slot = _slot_taken(fact, constants, memory) if len(fact.uniforms) else fact.arm
+        for factor in range(len(fact.levels) + 1):
+            memory[_row(factor, fact.levels, constants) + slot] += 1
+
+
+@kernel
+def _slot_taken(fact: Fact, constants: Floats, memory: Floats) -> int:
+    """Which of its arm's slots a participant took, drawn with the chances that they had."""
+    slots = int(constants[SLOTS])
+    scores = np.array([_imbalance(slot, fact.levels, constants, memory) for slot in range(slots)])
+    least = scores.min() + TIE
+    preferred, other = _chances(constants[CHANCE], len([s for s in scores if s < least]), slots)
+    total, reach = 0.0, scores
+    for slot in range(slots):
+        chance = preferred if scores[slot] < least else max(other, TIE)
+        total += chance * (constants[OWNERS + slot] == fact.arm)
+        reach[slot] = total
+    return len([each for each in reach if each <= fact.uniforms[0] * total])
+
+
+@kernel
+def _chances(probability: float, ties: int, slots: int) -> tuple[float, float]:
+    """Of a least imbalanced slot, and of any other. Tied slots are equally likely to be preferred."""
+    if slots == 1:
+        return 1.0, 0.0
+    other = (1 - probability) / (slots - 1)
+    return other + (probability - other) / ties, other
+
+
+@kernel
+def _imbalance(slot: int, levels: Integers, constants: Floats, memory: Floats) -> float:
+    """Were the participant given `slot`; up to a constant that is the same for every slot."""
+    slots, total = int(constants[SLOTS]), 0.0
+    for factor in range(len(levels) + 1):
+        row = _row(factor, levels, constants)
+        imbalance = 2 * memory[row + slot]  # what one more adds to the sum of squares
+        if constants[BY_RANGE]:
+            fewest, most = math.inf, 0.0
+            for each in range(slots):
+                count = memory[row + each] + (each == slot)
+                fewest, most = min(fewest, count), max(most, count)
+            imbalance = most - fewest
+        total += constants[OWNERS + slots + 2 * factor] * imbalance
+    return total
+
+
+@kernel
+def _row(factor: int, levels: Integers, constants: Floats) -> int:
+    slots, level = int(constants[SLOTS]), levels[factor] if factor < len(levels) else 0
+    return int(constants[OWNERS + slots + 2 * factor + 1] + level) * slots
+
+
+@hookimpl
+def register_policies(register: Register) -> None:
+    register(
+        Policy(
+            name="minimisation",
+            summary="Favour the arm that would best balance the trial among participants "
+            "like this one.",
+            revision=1,
+            settings=MinimisationSettings,
+            prepare=prepare,
+            decide=decide,
+            observe=observe,
+            score="extra imbalance",
+            deterministic=False,
+            outcomes=("binary", "normal"),
+            guardrails=("burn_in", "min_probability"),
+        )
+    )

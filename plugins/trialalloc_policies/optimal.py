@@ -1,0 +1,65 @@
+"""The Bayes-optimal design for two arms, and its randomised form."""
+
+import numpy as np
+from pydantic import Field
+
+from trialalloc import index
+from trialalloc.policy import (
+    ALLOCATE,
+    Advice,
+    Policy,
+    Prepared,
+    Register,
+    Settings,
+    View,
+    hookimpl,
+    in_proportion,
+    kernel,
+)
+from trialalloc.protocol import Guardrails, Protocol
+
+SIZE, CHANCE, STARTS = range(3)  # then the thresholds
+
+
+class OptimalSettings(Settings):
+    probability: float = Field(
+        1.0, ge=0.5, le=1, description="The chosen arm's chance. The design is optimal given it."
+    )
+
+
+def prepare(settings: OptimalSettings, protocol: Protocol) -> Prepared:
+    design = index.optimal_design(protocol.size, protocol.priors, settings.probability)
+    constants = [[protocol.size, settings.probability], design.starts, design.thresholds]
+    return Prepared(np.concatenate(constants), deterministic=settings.probability == 1)
+
+
+@kernel
+def decide(view: View, advice: Advice) -> int:
+    first, second, constants = view.arms[0], view.arms[1], view.constants
+    if not (first.available and second.available):
+        return in_proportion(view, advice, advice.probabilities)
+    size, chance = int(constants[SIZE]), constants[CHANCE]
+    row = int(constants[STARTS + first.observed]) + first.successes * (size - first.observed + 1)
+    tied_from, second_from = divmod(int(constants[STARTS + size + 2 + row + second.observed]), 1024)
+    lead = int(second.successes < tied_from) - int(second.successes >= second_from)
+    advice.probabilities[0] = 0.5 + lead * (chance - 0.5)
+    advice.probabilities[1] = 0.5 - lead * (chance - 0.5)
+    return ALLOCATE
+
+
+@hookimpl
+def register_policies(register: Register) -> None:
+    register(
+        Policy(
+            name="optimal",
+            summary="Give the arm, of two, that leads to the most expected successes over "
+            "the whole trial.",
+            revision=1,
+            settings=OptimalSettings,
+            prepare=prepare,
+            decide=decide,
+            counts_only=True,
+            guardrails=set(Guardrails.model_fields)
+            - {"adapt_within"},  # a stratum has no known size
+        )
+    )

@@ -1,0 +1,70 @@
+"""Sobel and Weiss's vector-at-a-time rule, with their inverse-sampling stop."""
+
+import math
+
+from pydantic import Field
+
+from trialalloc.policy import (
+    STOP,
+    WAIT,
+    Advice,
+    Policy,
+    Prepared,
+    Register,
+    Settings,
+    View,
+    favour_highest,
+    hookimpl,
+    kernel,
+)
+from trialalloc.protocol import Protocol
+
+
+class VectorSettings(Settings):
+    stop_at: int | None = Field(
+        None,
+        ge=1,
+        le=1_000_000,
+        description="Stop, and select the arm, once one ends a round with this many successes.",
+        examples=[20],
+    )
+
+
+def prepare(settings: VectorSettings, protocol: Protocol) -> Prepared:
+    return Prepared([settings.stop_at or math.inf])
+
+
+@kernel
+def decide(view: View, advice: Advice) -> int:
+    fewest, most, best, pending = math.inf, 0, 0, 0
+    for k, arm in enumerate(view.arms):
+        advice.scores[k], advice.probabilities[k] = arm.allocated, -arm.allocated
+        if arm.available:
+            fewest, most = min(fewest, arm.allocated), max(most, arm.allocated)
+            best, pending = max(best, arm.successes), pending + arm.pending
+    if fewest < most or best < view.constants[0]:
+        return favour_highest(view, advice, advice.probabilities)
+    if pending:  # another arm may yet draw level, or pass it
+        return WAIT
+    for k, arm in enumerate(view.arms):
+        advice.probabilities[k] = arm.successes
+    favour_highest(view, advice, advice.probabilities)
+    return STOP
+
+
+@hookimpl
+def register_policies(register: Register) -> None:
+    register(
+        Policy(
+            name="vector-at-a-time",
+            summary="Give every arm one participant in each round, in a random order.",
+            revision=1,
+            settings=VectorSettings,
+            prepare=prepare,
+            decide=decide,
+            score="allocated",
+            deterministic=False,
+            counts_only=True,
+            guardrails=(),  # any would break the rounds
+        )
+    )

@@ -1,0 +1,132 @@
+"""A trial with no database, on the live decision path, that can be questioned at any moment."""
+
+import copy
+import random
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trialalloc.decision.design import Design
+from trialalloc.ledger.events import Event
+from trialalloc.live.decider import Decider
+from trialalloc.live.state import ALLOCATED, CREATED, REPORTED, Participant, State
+from trialalloc.policy import STOP, WAIT, View
+from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
+
+
+class Answer(NamedTuple):
+    verdict: int
+    chances: dict[str, float]  # empty if the policy waits
+
+    def matches(self, other: "Answer", tolerance: float) -> bool:
+        return self.verdict == other.verdict and all(
+            abs(chance - other.chances[arm]) <= tolerance for arm, chance in self.chances.items()
+        )
+
+    def renamed(self, names: Mapping[str, str]) -> "Answer":
+        return Answer(self.verdict, {names[arm]: chance for arm, chance in self.chances.items()})
+
+
+class _Watched(Decider):
+    """Notes which of the view's arrays each step changes."""
+
+    written: list[str]
+
+    def run_step(self, view: View) -> int:
+        before = {
+            name: np.copy(getattr(view, name))
+            for name in ("arms", "levels", "margins", "uniforms", "memory")
+        }
+        verdict = super().run_step(view)
+        self.written = [
+            name for name, was in before.items() if not (was == getattr(view, name)).all()
+        ]
+        return verdict
+
+
+class Rehearsal:
+    def __init__(self, design: Design) -> None:
+        self.design, self.state, self._decider = design, State(), _Watched(design)
+        self._people: dict[str, Participant] = {}
+        self._history: list[tuple[str, dict[str, Any]]] = []
+        self._levels: dict[str, str] = {}  # of the participant who is waiting
+        self._uniforms: list[float] = []
+        self._add(CREATED, {"protocol": design.protocol.to_dict()})
+
+    def __str__(self) -> str:
+        return ", ".join(f"{p.arm} {p.outcome}" for p in self._people.values()) or "no participants"
+
+    @property
+    def pending(self) -> list[Participant]:
+        return [person for person in self._people.values() if person.outcome == PENDING]
+
+    def play(self, seed: int, untidy: bool) -> Iterator["Rehearsal"]:
+        """Yield itself before each decision. If `untidy`, outcomes are late or missing."""
+        protocol, luck = self.design.protocol, random.Random(seed)
+        while self.state.allocated < protocol.size:
+            self._levels = {name: luck.choice(levels) for name, levels in protocol.factors.items()}
+            self._uniforms = [luck.random() for _ in self.design.prepared.uniforms]
+            yield self
+            verdict, grounds = self._decider.decide(self.state, self._levels, self._uniforms)
+            if verdict == STOP or (verdict == WAIT and not self.pending):
+                return
+            if verdict != WAIT:
+                (arm,) = luck.choices(protocol.arms, list(grounds["probabilities"].values()))
+                number = self.state.allocated + 1
+                decision = grounds | {"policy_uniforms": dict(enumerate(self._uniforms))}
+                who = {"participant": str(number), "number": number, "factors": self._levels}
+                self._add(ALLOCATED, who | {"arm": arm, "decision": decision})
+            while self.pending and (not untidy or luck.random() < 0.45):
+                person = luck.choice(self.pending)
+                lost = untidy and luck.random() < 0.15
+                outcome = MISSING if lost else random_outcome(protocol, luck, person.arm)
+                self._add(REPORTED, {"participant": person.key, "outcome": outcome})
+
+    def decide(self, unavailable: Collection[str] = ()) -> Answer:
+        verdict, grounds = self._decider.decide(
+            self.state, self._levels, self._uniforms, unavailable
+        )
+        return Answer(verdict, {} if verdict == WAIT else grounds["probabilities"])
+
+    def arrays_written(self) -> list[str]:
+        self.decide()
+        return self._decider.written
+
+    def rebuilt(self, names: Mapping[str, str] | None = None) -> "Rehearsal":
+        """The same moment, reached by a policy with no scratch, perhaps with the arms renamed."""
+        twin = Rehearsal(self.design)
+        for kind, data in self._history[1:]:
+            if kind == ALLOCATED and names:
+                counts = {names[arm]: each for arm, each in data["decision"]["counts"].items()}
+                decision = data["decision"] | {"counts": counts}
+                data = data | {"arm": names[data["arm"]], "decision": decision}
+            twin._add(kind, data)
+        twin._levels, twin._uniforms = self._levels, self._uniforms
+        return twin
+
+    def with_other_levels(self) -> "Rehearsal":
+        """The same counts by arm, but another participant, and no margins."""
+        twin, factors = copy.copy(self), self.design.protocol.factors
+        twin.state = State(**vars(self.state) | {"margins": {}})
+        twin._levels = {
+            f: factors[f][factors[f].index(level) - 1] for f, level in self._levels.items()
+        }
+        return twin
+
+    def _add(self, kind: str, data: dict[str, Any]) -> None:
+        self._history.append((kind, data))
+        event = Event(len(self._history), datetime.now(UTC), "", kind, data, None, "")
+        if person := self.state.apply(event, self._people.get(data.get("participant", ""))):
+            self._people[person.key] = person
+            if self._decider.has_memory:
+                self._decider.catch_up([person])
+
+
+def random_outcome(protocol: Protocol, luck: random.Random, arm: str) -> str:
+    edge = 0.15 * protocol.arms.index(arm)
+    if protocol.outcome.is_normal:
+        return repr(luck.gauss(10 + 3 * edge, 2))
+    return SUCCESS if luck.random() < 0.35 + edge else FAILURE

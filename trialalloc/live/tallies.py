@@ -1,0 +1,42 @@
+"""One arm's running totals, as the ledger's projections keep them."""
+
+import math
+from dataclasses import asdict
+from fractions import Fraction
+from typing import Any
+
+from trialalloc.protocol import Counts, Measurements
+from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
+
+Totals = dict[str, Any]
+
+_COUNTED_AS = {SUCCESS: "successes", FAILURE: "failures", MISSING: "missing", PENDING: "pending"}
+
+
+def empty(is_normal: bool) -> Totals:
+    if not is_normal:
+        return asdict(Counts())
+    return {"allocated": 0, "observed": 0, "pending": 0, "missing": 0, "sum": "0", "squares": "0"}
+
+
+def add(totals: Totals, outcome: str, times: int) -> None:
+    if outcome in _COUNTED_AS:
+        totals[_COUNTED_AS[outcome]] += times
+        return
+    # Exact fractions, so that correcting a wild typing slip leaves no rounding error behind.
+    value = Fraction(outcome)
+    totals["observed"] += times
+    totals["sum"] = str(Fraction(totals["sum"]) + times * value)
+    totals["squares"] = str(Fraction(totals["squares"]) + times * value**2)
+
+
+def summary(totals: Totals) -> dict[str, Any]:
+    """The fields of a Counts or a Measurements."""
+    if "sum" not in totals:
+        return dict(totals)
+    n, total = totals["observed"], Fraction(totals["sum"])
+    mean = float(total / n) if n else None
+    sd = math.sqrt((Fraction(totals["squares"]) - total**2 / n) / (n - 1)) if n > 1 else None
+    return vars(
+        Measurements(totals["allocated"], n, mean, sd, totals["pending"], totals["missing"])
+    )

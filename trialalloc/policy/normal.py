@@ -1,0 +1,23 @@
+"""What policies for normal outcomes have in common."""
+
+import math
+
+from trialalloc.compiled import kernel
+from trialalloc.policy.view import View
+
+LEAST_OUTCOMES = 3
+
+
+@kernel
+def outcome_sd(view: View, known: float) -> float:
+    """The `known` sd, if it is above 0. Otherwise the pooled estimate, once every available arm
+    has three outcomes and they are not all alike; until then 0."""
+    if known > 0:
+        return known
+    spread, freedom = 0.0, 0
+    for arm in view.arms:
+        if arm.available and arm.observed < LEAST_OUTCOMES:
+            return 0.0
+        spread += arm.spread
+        freedom += max(arm.observed - 1, 0)
+    return math.sqrt(spread / freedom)

@@ -1,0 +1,187 @@
+"""The posterior probability that each arm is the best, by quadrature.
+
+For Beta posteriors, each arm's density and distribution function are kept at fixed nodes. One more
+outcome changes both by a recurrence, so a decision in a simulated trial costs a few short loops.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trialalloc.compiled import leaf_kernel, summing_kernel
+from trialalloc.index.incomplete_beta import log_mass_and_mean
+
+Floats = NDArray[np.float64]
+
+# A grid is its number of nodes, then x, 1 - x and the weights for each, then each arm's curves at
+# its prior. An arm's curves are these three notes, then x^alpha (1-x)^beta / B(alpha, beta) at each
+# node, then the distribution function.
+ALPHA, BETA, GROWTH, NOTES = range(4)
+LONGEST_WALK = 100  # outcomes; beyond that it is quicker to start afresh
+TINY, MOST_GROWTH = 1e-200, 1e170  # what is flushed to zero must not have grown to matter
+LANES = 16  # the nodes are a multiple of this, so that no loop has a scalar tail
+
+
+def beta_grid(priors: Sequence[tuple[float, float]], size: int) -> tuple[Floats, int]:
+    """The constants for a trial of `size` with these Beta priors, and the scratch space needed."""
+    parameters = np.array(priors, np.float64)
+    weight = size + parameters.sum()
+    if (parameters % 1 == 0).all():  # the integrand is a polynomial
+        count = LANES * math.ceil((3.3 * math.sqrt(weight) + 5) / LANES)
+        from scipy.special import roots_legendre
+
+        roots, widths = roots_legendre(count)
+        x, rest = (1 + roots) / 2, (1 - roots) / 2
+        weights = widths / 2 / (x * rest)
+    else:
+        log_odds, weights = _stretched_nodes(weight, parameters.min())
+        x, rest = 1 / (1 + np.exp(-log_odds)), 1 / (1 + np.exp(log_odds))
+    curves = np.zeros((len(priors), NOTES + 2 * len(x)))
+    for arm, (alpha, beta) in zip(curves, parameters, strict=True):
+        _evaluate(alpha, beta, x, rest, arm)
+    grid = np.concatenate([[len(x)], x, rest, weights, curves.ravel()])
+    return grid, curves.size + (len(priors) + 1) * len(x)
+
+
+def _stretched_nodes(weight: float, least: float) -> tuple[Floats, Floats]:
+    """The trapezium rule in log odds, close in the middle and ever wider along the long tails."""
+    middle, bend = 1.1 * math.sqrt(weight), math.log(weight) + 3
+
+    def position(z: Floats) -> Floats:
+        return 2 * middle * np.arctan(np.tanh(z / 4)) + 3.5 * bend * np.arcsinh(z / bend)
+
+    far = np.array(bend + 25 / least)
+    count = LANES * math.ceil(2 * position(far) / LANES)
+    step = 2 * position(far) / count
+    targets = step * (np.arange(count) - (count - 1) / 2)
+    low, high = np.full(count, -far), np.full(count, far)
+    for _ in range(64):
+        z = (low + high) / 2
+        low, high = np.where(position(z) < targets, (z, high), (low, z))
+    return z, step / (middle / 2 / np.cosh(z / 2) + 3.5 / np.hypot(1, z / bend))
+
+
+@summing_kernel
+def best_of_betas(arms: Any, grid: Floats, scratch: Floats, afresh: bool, chances: Floats) -> None:
+    """Fill `chances` for records with `successes`, `failures` and `available`.
+
+    Unless `afresh`, the curves in `scratch` are carried forward, which may change the 13th decimal.
+    """
+    nodes = int(grid[0])
+    length, priors = NOTES + 2 * nodes, 1 + 3 * nodes
+    x, rest, weights = grid[1 : 1 + nodes], grid[1 + nodes : 1 + 2 * nodes], grid[1 + 2 * nodes :]
+    products = scratch[len(arms) * length :]
+    for node in range(nodes):
+        products[node] = weights[node]
+    for k in range(len(arms)):
+        curves = scratch[k * length : (k + 1) * length]
+        prior = grid[priors + k * length : priors + (k + 1) * length]
+        alpha, beta = prior[ALPHA] + arms[k].successes, prior[BETA] + arms[k].failures
+        if afresh:
+            _evaluate(alpha, beta, x, rest, curves)
+        elif alpha != curves[ALPHA] or beta != curves[BETA]:
+            _move(alpha, beta, x, rest, prior, curves)
+        # Row k + 1 of `products` is the weight, times the chance that all arms to k are lower.
+        below, before, after = (
+            curves[NOTES + nodes :],
+            products[k * nodes :],
+            products[(k + 1) * nodes :],
+        )
+        counts = arms[k].available
+        if k + 1 < len(arms):
+            for node in range(nodes):
+                after[node] = before[node] * (below[node] if counts else 1.0)
+    later, total = products[len(arms) * nodes :], 0.0
+    for node in range(nodes):
+        later[node] = 1.0
+    for k in range(len(arms) - 1, -1, -1):
+        density, below = scratch[k * length + NOTES :], scratch[k * length + NOTES + nodes :]
+        before, chance = products[k * nodes :], 0.0
+        if arms[k].available:
+            for node in range(nodes):
+                chance += density[node] * before[node] * later[node]
+                later[node] *= below[node]
+        chances[k] = max(chance, 0.0)
+        total += chances[k]
+    for k in range(len(arms)):
+        chances[k] /= total
+
+
+@leaf_kernel
+def _move(
+    alpha: float, beta: float, x: Floats, rest: Floats, prior: Floats, curves: Floats
+) -> None:
+    if not (0 < curves[ALPHA] <= alpha and curves[BETA] <= beta):
+        for position in range(len(curves)):
+            curves[position] = prior[position]
+    successes, failures = round(alpha - curves[ALPHA]), round(beta - curves[BETA])
+    if successes + failures > LONGEST_WALK:
+        _evaluate(alpha, beta, x, rest, curves)
+        return
+    density, below = curves[NOTES:], curves[NOTES + len(x) :]
+    for done in range(successes + failures):
+        side, factors = (ALPHA, x) if done < successes else (BETA, rest)
+        shift = 1 / curves[side]
+        growth = (curves[ALPHA] + curves[BETA]) * shift
+        shift = -shift if done < successes else shift
+        for node in range(len(x)):
+            below[node] += shift * density[node]
+            grown = density[node] * factors[node] * growth
+            density[node] = grown if grown > TINY else 0.0
+        curves[side] += 1
+        curves[GROWTH] *= growth
+    curves[ALPHA], curves[BETA] = alpha, beta
+    if curves[GROWTH] > MOST_GROWTH:
+        _evaluate(alpha, beta, x, rest, curves)
+
+
+@leaf_kernel
+def _evaluate(alpha: float, beta: float, x: Floats, rest: Floats, curves: Floats) -> None:
+    curves[ALPHA], curves[BETA], curves[GROWTH] = alpha, beta, 1.0
+    log_whole = math.lgamma(alpha) + math.lgamma(beta) - math.lgamma(alpha + beta)
+    for node in range(len(x)):
+        density = math.exp(alpha * math.log(x[node]) + beta * math.log(rest[node]) - log_whole)
+        if x[node] * (alpha + beta + 2) < alpha + 1:
+            below = math.exp(log_mass_and_mean(alpha, beta, 0.0, x[node])[0] - log_whole)
+        else:
+            below = 1 - math.exp(log_mass_and_mean(beta, alpha, 0.0, rest[node])[0] - log_whole)
+        curves[NOTES + node] = density if density > TINY else 0.0
+        curves[NOTES + len(x) + node] = below if below > 1e-100 else 0.0
+
+
+@leaf_kernel
+def best_of_normals(means: Floats, sds: Floats, chances: Floats) -> None:
+    """Fill `chances`. An arm with an sd of 0 takes no part."""
+    start = stop = -math.inf
+    narrowest, taking_part = math.inf, 0
+    for k in range(len(means)):
+        chances[k] = 0.0
+        if sds[k] > 0:
+            start, stop = max(start, means[k] - 7 * sds[k]), max(stop, means[k] + 7 * sds[k])
+            narrowest, taking_part = min(narrowest, sds[k]), taking_part + 1
+    if taking_part == len(means) == 2:
+        lead = (means[0] - means[1]) / math.hypot(sds[0], sds[1])
+        chances[0], chances[1] = _normal_cdf(lead), _normal_cdf(-lead)
+        return
+    step, total = narrowest * 0.9 / math.sqrt(math.log2(taking_part + 1)), 0.0
+    for node in range(int((stop - start) / step) + 1):
+        all_below = 1.0
+        for k in range(len(means)):
+            if sds[k] > 0:
+                all_below *= _normal_cdf((start - means[k] + node * step) / sds[k])
+        for k in range(len(means)):
+            z = (start - means[k] + node * step) / sds[k]
+            if sds[k] > 0 and z < 9:
+                mass = math.exp(-z * z / 2) / sds[k] * all_below / _normal_cdf(z)
+                chances[k] += mass
+                total += mass
+    for k in range(len(means)):
+        chances[k] /= total
+
+
+@leaf_kernel
+def _normal_cdf(z: float) -> float:
+    return math.erfc(-z / math.sqrt(2)) / 2

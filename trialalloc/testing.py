@@ -1,0 +1,190 @@
+"""The conformance kit: checks that a policy keeps the contract, and is what it declares itself.
+
+In a plugin's own tests: `assert_conforms("my-policy", {"a_setting": 2})`.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from trialalloc.decision.design import Design
+from trialalloc.decision.registry import installed_policies
+from trialalloc.errors import EnrolmentClosedError, InvalidInputError, PolicyError, WaitError
+from trialalloc.live.rehearsal import Rehearsal, random_outcome
+from trialalloc.live.trial import Trial
+from trialalloc.policy import WAIT, Policy
+from trialalloc.protocol import Protocol
+from trialalloc.retrospective.shadow import shadow
+
+SIZE = 60
+SEEDS = range(4)
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Conformance:
+    policy: str
+    ok: bool
+    checks: dict[str, str]  # "passed", "not declared", or "failed: " and the first fault found
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name:<22}{result}" for name, result in self.checks.items())
+
+
+class _Unobserved(Trial):
+    """Installed observers must not hear of invented participants."""
+
+    observed = False
+
+
+def check_policy(name: str, settings: Mapping[str, Any] | None = None) -> Conformance:
+    """Try an installed policy on seeded trials of two and three arms, of each outcome it takes."""
+    policy = installed_policies()[name]
+    designs, results = _designs(policy, settings or {}), {}
+    declared = {"counts only": policy.counts_only, "symmetric": policy.symmetric}
+    for title, check in _CHECKS.items():
+        if not declared.get(title, True):
+            results[title] = "not declared"
+            continue
+        try:
+            fault = next((fault for design in designs for fault in check(design)), None)
+        except (PolicyError, WaitError) as error:
+            fault = str(error)
+        results[title] = "passed" if fault is None else f"failed: {fault}"
+    ok = not any(result.startswith("failed") for result in results.values())
+    return Conformance(policy.name, ok, results)
+
+
+def assert_conforms(name: str, settings: Mapping[str, Any] | None = None) -> None:
+    if not (conformance := check_policy(name, settings)).ok:
+        raise AssertionError(f"The policy {name} does not conform.\n{conformance}")
+
+
+def _designs(policy: Policy, settings: Mapping[str, Any]) -> list[Design]:
+    kinds = {"binary": {}, "normal": {"type": "normal", "better": "lower", "sd": 2.0}}
+    designs, refusals = [], []
+    for kind in policy.outcomes:
+        for arms in ("ab", "abc"):
+            protocol = Protocol(
+                name="conformance",
+                size=SIZE,
+                arms=list(arms),
+                control="a",
+                outcome=kinds[kind],
+                policy={"name": policy.name, **settings},
+                guardrails={"min_probability": 0},
+                factors={"site": ["north", "south"], "stage": ["1", "2", "3"]},
+            )
+            try:
+                designs.append(Design(protocol, policy))
+            except InvalidInputError as refusal:  # a policy may say that it cannot serve one
+                refusals.append(refusal)
+    if not designs:
+        raise refusals[0]
+    return designs
+
+
+def _moments(design: Design, untidy: bool) -> Iterator[Rehearsal]:
+    """A trial just before each of its decisions, over several trials."""
+    for seed in SEEDS:
+        yield from Rehearsal(design).play(seed, untidy)
+
+
+def _distributions(design: Design, untidy: bool = False) -> Iterator[str]:
+    for trial in _moments(design, untidy):
+        if trial.decide().verdict == WAIT and not trial.pending:
+            yield f"it waits although no outcome is pending, after {trial}"
+
+
+def _unavailable_arms(design: Design) -> Iterator[str]:
+    for trial in _moments(design, untidy=True):
+        for arm in design.protocol.arms:
+            try:
+                trial.decide(unavailable=[arm])
+            except PolicyError as error:
+                yield f"without arm {arm}: {error}"
+
+
+def _purity(design: Design) -> Iterator[str]:
+    for trial in _moments(design, untidy=True):
+        if written := trial.arrays_written():
+            yield f"decide writes to view.{written[0]}"
+        first = trial.decide()
+        if not first.matches(trial.decide(), TOLERANCE):
+            yield f"the same question got two answers, after {trial}"
+        if trial.state.allocated % 7 == 0 and not first.matches(
+            trial.rebuilt().decide(), TOLERANCE
+        ):
+            yield f"the answer changes with empty scratch space and rebuilt memory, after {trial}"
+
+
+def _determinism(design: Design) -> Iterator[str]:
+    decisions = [trial.decide().chances for trial in _moments(design, untidy=False)]
+    spreads = [sorted(p for p in chances.values() if p) for chances in decisions if chances]
+    uneven = [spread for spread in spreads if spread[-1] - spread[0] > TOLERANCE]
+    if design.deterministic and uneven:
+        yield f"it is declared deterministic, but gave the chances {uneven[0]}"
+    certain = sum(len(spread) == 1 for spread in spreads)
+    if not design.deterministic and not uneven and certain > 0.6 * len(spreads):
+        yield f"it is declared random, but {certain} of {len(spreads)} decisions were certain"
+
+
+def _counts_only(design: Design) -> Iterator[str]:
+    for trial in _moments(design, untidy=True):
+        if not trial.decide().matches(trial.with_other_levels().decide(), TOLERANCE):
+            yield f"the answer depends on factor levels, after {trial}"
+
+
+def _symmetry(design: Design) -> Iterator[str]:
+    swap = dict(zip(design.protocol.arms, reversed(design.protocol.arms), strict=True))
+    for trial in _moments(design, untidy=True):
+        if trial.state.allocated % 3 == 0:
+            mirrored = trial.rebuilt(swap).decide().renamed(swap)
+            if not trial.decide().matches(mirrored, TOLERANCE):
+                yield f"the answer changes when the arms change places, after {trial}"
+
+
+def _live_as_simulated(design: Design) -> Iterator[str]:
+    protocol, luck = design.protocol, random.Random(0)
+    engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
+    try:
+        trial = _Unobserved.create(engine, protocol, actor="kit")
+        history = []
+        for name in map(str, range(SIZE)):
+            levels = {factor: luck.choice(levels) for factor, levels in protocol.factors.items()}
+            try:
+                arm = trial.allocate(name, levels, actor="kit").arm
+            except EnrolmentClosedError:
+                break
+            history.append((arm, random_outcome(protocol, luck, arm)))
+            trial.record_outcome(name, history[-1][1], actor="kit")
+        decisions = [event.data for event in trial.log() if event.kind == "allocated"]
+    finally:
+        engine.dispose()
+    details = [
+        [protocol.factors[factor].index(level) for factor, level in data["factors"].items()]
+        + list(data["decision"]["policy_uniforms"].values())
+        for data in decisions
+    ]
+    simulated = shadow(design, history, 0, details).steps if history else []
+    if len(simulated) < len(decisions):
+        yield f"in simulation it stops after {len(simulated)} participants, but live it goes on"
+    for step, data in zip(simulated, decisions, strict=False):
+        live = data["decision"]["probabilities"]
+        if any(abs(live[arm] - chance) > 1e-7 for arm, chance in step.probabilities.items()):
+            yield f"participant {step.number} had {live} live, but {step.probabilities} simulated"
+
+
+_CHECKS: dict[str, Callable[[Design], Iterator[str]]] = {
+    "valid distributions": _distributions,
+    "pending outcomes": lambda design: _distributions(design, untidy=True),
+    "unavailable arms": _unavailable_arms,
+    "purity": _purity,
+    "deterministic or not": _determinism,
+    "counts only": _counts_only,
+    "symmetric": _symmetry,
+    "live as simulated": _live_as_simulated,
+}
