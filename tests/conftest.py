@@ -58,13 +58,13 @@ def install(tmp_path, monkeypatch):
     """Installs a plugin as pip would: a module, and an entry point that names it."""
     modules = []
 
-    def install_source(source):
+    def install_source(source, group="trialalloc"):
         module = f"plugin_{uuid.uuid4().hex}"
         folder = tmp_path / module
         metadata = folder / f"{module}-1.dist-info"
         metadata.mkdir(parents=True)
         (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {module}\nVersion: 1\n")
-        (metadata / "entry_points.txt").write_text(f"[trialalloc]\n{module} = {module}\n")
+        (metadata / "entry_points.txt").write_text(f"[{group}]\n{module} = {module}\n")
         (folder / f"{module}.py").write_text(textwrap.dedent(source))
         monkeypatch.syspath_prepend(folder)
         modules.append(module)
@@ -79,14 +79,15 @@ def install(tmp_path, monkeypatch):
 def install_policy(install):
     """Installs a policy named "custom" whose `decide` has this body."""
 
-    def install_body(body, compiled=False, revision=1):
+    def install_body(body, compiled=False, revision=1, declared=""):
         return install(
             "from trialalloc.policy import *\n"
             + "@kernel\n" * compiled
             + f"def decide(view, advice):\n    {body}\n"
             "@hookimpl\n"
             "def register_policies(register):\n"
-            f"    register(Policy(name='custom', summary='', revision={revision}, decide=decide))\n"
+            f"    register(Policy(name='custom', summary='', revision={revision}, decide=decide, "
+            f"{declared}))\n"
         )
 
     return install_body

@@ -8,6 +8,8 @@ import sqlalchemy as sa
 from trialalloc import Protocol, Trial, WaitError
 from trialalloc.decision.design import Design
 from trialalloc.retrospective.shadow import shadow
+from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.worlds import RATES, world_of
 
 POLICIES = [
     "blocks",
@@ -52,6 +54,12 @@ def quick_trial(*args, **kwargs):
     return trial
 
 
+def final_counts(design, rates, runs):
+    """Each simulated run's arm sizes."""
+    world = world_of(design, RATES, [[rate] for rate in rates])
+    return Runner(Design(design)).run(world, 1, 0, runs).arms["allocated"].sum(axis=1)
+
+
 def enrol(trial, *outcomes):
     """Allocate a participant for each outcome (None stays pending), and return their arms."""
     arms = []
@@ -70,9 +78,12 @@ def next_chances(trial):
 
 
 def advice_after(design, history):
-    """The probabilities after a history such as "a+ b- a?": success, failure, missing."""
+    """The probabilities after a history such as "a+ b- a?": success, failure, missing; or "a=1.5"."""
     meanings = {"+": "success", "-": "failure", "?": "missing"}
-    steps = [(word[:-1], meanings[word[-1]]) for word in history.split()]
+    steps = [
+        tuple(word.split("=")) if "=" in word else (word[:-1], meanings[word[-1]])
+        for word in history.split()
+    ]
     return shadow(Design(design), [*steps, (design.arms[0], "missing")], 0).steps[-1].probabilities
 
 
@@ -80,6 +91,12 @@ def run_untidily(trial, participants, seed):
     """Allocate with outcomes that come late, out of order, missing, and wrong at first."""
     luck, pending, reported = random.Random(seed), [], []
     number = 0
+
+    def known():
+        return (
+            [luck.gauss(50, 9), 41] if trial.protocol.outcome.is_normal else ["success", "failure"]
+        )
+
     while number < participants:
         factors = {name: luck.choice(levels) for name, levels in trial.protocol.factors.items()}
         try:
@@ -89,12 +106,10 @@ def run_untidily(trial, participants, seed):
             pass
         while pending and luck.random() < 0.5:
             reported.append(pending.pop(luck.randrange(len(pending))))
-            trial.record_outcome(
-                reported[-1], luck.choice(["success", "failure"] * 3 + ["missing"])
-            )
+            trial.record_outcome(reported[-1], luck.choice([*known(), *known(), "missing"]))
         if reported and luck.random() < 0.15:
             participant = reported.pop(luck.randrange(len(reported)))
-            outcome = luck.choice(["success", "failure", "missing", "pending"])
+            outcome = luck.choice([*known(), "missing", "pending"])
             trial.correct_outcome(participant, outcome, reason="source data check")
             (pending if outcome == "pending" else reported).append(participant)
     return trial

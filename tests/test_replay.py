@@ -104,7 +104,7 @@ def test_a_protocols_arms_are_matched_by_name_and_it_is_cut_to_the_smallest_arm(
     design = protocol("least-failures", ["USUAL", "thérapie"], guardrails={"burn_in": 20})
     result, baseline = run(CLEAN, policy=(), protocol=design).results
     assert (result.size, baseline.policy) == (3, "equal")
-    assert result.rates == {"USUAL": 1 / 2, "thérapie": 2 / 3}
+    assert result.truth == {"USUAL": 1 / 2, "thérapie": 2 / 3}
 
 
 def test_shadowing_gives_the_advice_at_each_recorded_step(run):

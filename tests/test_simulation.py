@@ -10,6 +10,7 @@ from trialalloc.statistics.comparisons import any_rejection
 EXACT = [
     ("equal", 148, 0, (59.2, 5.959866, 0.5, 0.804599, 0.050442)),
     ("least-failures", 148, 0, (61.735004, 6.198726, 0.585642, 0.803588, 0.049965)),
+    ("randomised-play-the-winner", 148, 0, (61.565743, 6.291918, 0.579924, 0.798985, 0.050176)),
     ("gittins", 60, 0, (27.595713, 4.660317, 0.799643, 0.283263, 0.033071)),
     ("gittins", 148, 0, (70.639330, 7.887155, 0.886464, 0.421626, 0.066325)),
     ("gittins", 148, 0.1, (68.639561, 6.883656, 0.818904, 0.604526, 0.058043)),
@@ -44,7 +45,7 @@ def test_an_unseeded_simulation_reports_the_seed_that_repeats_it():
 
 def test_rates_follow_the_arms_names_from_one_protocol_to_the_next():
     results = simulate([protocol(arms="ab"), protocol(arms="ba")], [0.1, 0.9], runs=5).results
-    assert all(result.rates == {"a": 0.1, "b": 0.9} for result in results)
+    assert all(result.truth == {"a": 0.1, "b": 0.9} for result in results)
 
 
 def test_equal_allocation_comes_last_for_each_size():
@@ -79,7 +80,7 @@ def test_each_test_rejects_when_scipy_would(statistic, sides):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"rates": [0.3]}, "needs 2 rates, not 1"),
+        ({"rates": [0.3]}, "needs 2 rates, one for each arm, not 1"),
         ({"rates": [30, 50]}, "from 0 to 1"),
         ({"rates": [0.3, float("nan")]}, "finite"),
         ({"runs": 0}, "runs must be from 1"),

@@ -14,7 +14,7 @@ from numba.core.caching import IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The folders whose kernels others compile into their own, each using only those before it.
+# The folders whose code others compile into their own. The first uses none of the rest.
 _ENGINE = [Path(__file__).parent / name for name in ("index", "statistics", "policy", "decision")]
 
 
@@ -48,7 +48,7 @@ def _compile(function: Function, **options: Any) -> Function:
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process instead
         dispatcher.enable_caching()
         folder = Path(inspect.getfile(function)).parent
-        below = _ENGINE[: _ENGINE.index(folder)] if folder in _ENGINE else _ENGINE
+        below = [] if folder == _ENGINE[0] else _ENGINE
         cache = dispatcher._cache
         stamp = [numba.__version__, options, cache._impl.locator.get_source_stamp()]
         stamp += map(_sources, [*below, folder])

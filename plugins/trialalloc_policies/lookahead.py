@@ -81,7 +81,7 @@ def fill_expected_pulls(
 @kernel
 def _visit(view: View, work: Work, arm: int, depth: int, successes: int) -> int:
     block = work.depths.shape[1]
-    position = (arm * block * (block + 1) + depth * (depth + 1)) // 2 + successes
+    position: int = (arm * block * (block + 1) + depth * (depth + 1)) // 2 + successes
     state = work.states[position]
     if state.upper == 0:
         state.arm, state.depth, state.successes = arm, depth, successes

@@ -129,7 +129,7 @@ def _slot_taken(fact: Fact, constants: Floats, memory: Floats) -> int:
 
 @kernel
 def _chances(probability: float, ties: int, slots: int) -> tuple[float, float]:
-    """Of a least imbalanced slot, and of any other. Tied slots are equally likely to be preferred."""
+    """Of a least imbalanced slot, and of any other. Any tied slot may be the preferred one."""
     if slots == 1:
         return 1.0, 0.0
     other = (1 - probability) / (slots - 1)

@@ -29,7 +29,7 @@ class OptimalSettings(Settings):
 
 def prepare(settings: OptimalSettings, protocol: Protocol) -> Prepared:
     design = index.optimal_design(protocol.size, protocol.priors, settings.probability)
-    constants = [[protocol.size, settings.probability], design.starts, design.thresholds]
+    constants = [np.array([protocol.size, settings.probability]), design.starts, design.thresholds]
     return Prepared(np.concatenate(constants), deterministic=settings.probability == 1)
 
 

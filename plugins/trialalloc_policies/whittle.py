@@ -39,7 +39,7 @@ def register_policies(register: Register) -> None:
         Policy(
             name="whittle",
             summary="Give the arm with the highest Whittle index: its expected success rate, "
-            "plus a bonus for what trying it could teach in time for the participants still to come.",
+            "plus a bonus for what trying it could teach in time for those still to come.",
             revision=1,
             prepare=prepare,
             decide=decide,

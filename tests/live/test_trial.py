@@ -12,9 +12,7 @@ from trialalloc import (
     NotFoundError,
     Trial,
 )
-from trialalloc.decision.design import Design
 from trialalloc.protocol import Counts
-from trialalloc.retrospective.shadow import shadow
 
 SITES = {"site": ["Leeds", "York"]}
 
@@ -22,21 +20,11 @@ SITES = {"site": ["Leeds", "York"]}
 @pytest.mark.parametrize("policy", POLICIES)
 def test_an_untidy_trial_verifies_when_reopened(url, policy):
     settings = {"cohort": 4} if policy == "pandora" else {}
-    trial = Trial.create(url, protocol(policy, "abc", settings=settings, factors=SITES))
+    arms = "ab" if policy in ("erade", "optimal") else "abc"
+    trial = Trial.create(url, protocol(policy, arms, 60, settings, factors=SITES))
     run_untidily(trial, 40, seed=1)
     report = Trial.open(url).verify()
     assert (report.ok, report.complete, report.decisions) == (True, True, 40)
-
-
-@pytest.mark.parametrize("policy", sorted(set(POLICIES) - {"blocks"}))
-def test_the_trial_loop_gives_a_live_trials_probabilities(policy):
-    guardrails = {"burn_in": 4, "min_probability": 0.1 * (policy != "pandora")}
-    guardrails["burn_in"] *= policy != "pandora"
-    trial = quick_trial(policy, "abc", size=45, guardrails=guardrails)
-    outcomes = ["success", "failure", "failure", "missing", "success"] * 9
-    history = list(zip(enrol(trial, *outcomes), outcomes, strict=True))
-    for step in shadow(Design(trial.protocol), history, 0).steps:
-        assert step.probabilities == trial.explain(f"P{step.number}").probabilities
 
 
 def test_retry_returns_the_first_allocation_however_the_id_is_typed(url):

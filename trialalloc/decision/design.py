@@ -64,7 +64,9 @@ class Design:
             ceiling=float(guardrails.max_probability),
             control=protocol.control_number,
             control_share=float(guardrails.control_share),
+            width=passing.width_of(len(protocol.arms)),
         )
+        self.decide_type = passing.decide_type(self.rules.width)
         stated = self.prepared.deterministic
         self.deterministic = policy.deterministic if stated is None else stated
         self.observe = policy.observe or _observe_nothing
@@ -109,7 +111,7 @@ class Design:
         """`function` compiled for these types, or its source if the policy is plain Python."""
         if not self.is_compiled:
             return function.py_func  # type: ignore[no-any-return]
-        kernels: Any = (self.policy.decide, passing.DECIDE), (self.observe, passing.OBSERVE)
+        kernels: Any = (self.policy.decide, self.decide_type), (self.observe, passing.OBSERVE)
         with self.blaming_policy():
             for compiled, kind in kernels:
                 compiled.compile(kind.signature)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from numba.extending import register_jitable
 
-from trialalloc.decision.passing import by_reference
+from trialalloc.decision.passing import Width, borrowed, by_reference
 from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, Floats, View
 
 # Raise this whenever a change here could alter a decision, and keep the old rules for `verify`.
@@ -27,6 +27,7 @@ class Rules(NamedTuple):
     ceiling: float
     control: int
     control_share: float
+    width: Width
 
 
 @_step
@@ -41,13 +42,13 @@ def step(
     decide: Callable[[View, Advice], int], rules: Rules, view: View, advice: Advice, final: Floats
 ) -> int:
     """Fill `advice` from the policy, and `final` with its probabilities after the guardrails."""
-    arms, proposed = view.arms, advice.probabilities
+    arms, proposed = borrowed(view.arms, rules.width), advice.probabilities
     if view.number <= rules.burn_in:
         _burn_in(rules.burn_in, view, final)
         return ALLOCATE
     for k in range(len(arms)):
         proposed[k] = 0.0
-    verdict = decide(by_reference(view), by_reference(advice))
+    verdict = decide(by_reference(view, rules.width), by_reference(advice, rules.width))
     if verdict == WAIT:
         return WAIT
     if verdict != ALLOCATE and verdict != STOP:
@@ -118,6 +119,6 @@ def draw(probabilities: Floats, uniform: float) -> int:
     for k in range(len(probabilities) - 1):
         total += probabilities[k]
         arm += total <= uniform
-    while arm > 0 and probabilities[arm] == 0:  # the total fell a rounding error short of 1
+    while probabilities[arm] == 0:  # the total fell a rounding error short of 1
         arm -= 1
     return arm

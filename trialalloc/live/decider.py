@@ -8,7 +8,6 @@ import numba
 import numpy as np
 
 from trialalloc.compiled import leaf_kernel
-from trialalloc.decision import passing
 from trialalloc.decision.design import Design
 from trialalloc.decision.step import step, within_batch
 from trialalloc.errors import DatabaseError
@@ -32,7 +31,7 @@ class Decider:
         self._view, self._advice, self._final = design.workspace()
         self._rows = np.asarray(self._view.arms)
         arguments = (design.rules, self._view, self._advice, self._final)
-        self._step = design.driver(_one_step, (passing.DECIDE, *map(numba.typeof, arguments)))
+        self._step = design.driver(_one_step, (design.decide_type, *map(numba.typeof, arguments)))
         self.has_memory = design.prepared.memory > 0
         self._seen = 0  # the last event that the policy's memory has taken in
 

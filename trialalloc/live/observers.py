@@ -25,7 +25,7 @@ class Observers:
         self._entries = entry_points(group="trialalloc.observers") if wanted else ()
 
     def tell(self, trial: str, event: Event) -> None:
-        """Each runs on its own thread, so that one that hangs cannot keep an arm from being shown."""
+        """Each runs on a thread, so that one that hangs cannot keep an arm from being shown."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         threads = [
             threading.Thread(

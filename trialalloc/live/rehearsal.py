@@ -1,6 +1,7 @@
 """A trial with no database, on the live decision path, that can be questioned at any moment."""
 
 import copy
+import dataclasses
 import random
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
@@ -110,7 +111,7 @@ class Rehearsal:
     def with_other_levels(self) -> "Rehearsal":
         """The same counts by arm, but another participant, and no margins."""
         twin, factors = copy.copy(self), self.design.protocol.factors
-        twin.state = State(**vars(self.state) | {"margins": {}})
+        twin.state = dataclasses.replace(self.state, margins={})
         twin._levels = {
             f: factors[f][factors[f].index(level) - 1] for f, level in self._levels.items()
         }

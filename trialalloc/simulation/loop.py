@@ -1,7 +1,7 @@
 """The one trial loop. It runs compiled, or from this source when the policy is plain Python.
 
-Several runs advance in step, each in a lane. One participant's decision has to wait for the last
-one's outcome, and the processor fills that wait with the other lanes' work.
+Several runs advance in step, each in a lane: all decide, then all draw. One participant's decision
+has to wait for the last one's outcome, and the processor fills that wait with other lanes' work.
 """
 
 import math
@@ -31,6 +31,9 @@ class Lanes(NamedTuple):
     """The runs in progress, all zero to begin with."""
 
     streams: Integers  # [lane]
+    strata: Integers  # [lane]: of the participant who is being allocated
+    levels: Integers  # [lane, factor]: theirs
+    uniforms: Floats  # [lane, purpose]: theirs
     margins: Integers  # [lane, factor, level, arm]
     memory: Floats  # [lane, :]
     tables: Floats  # [lane, arm, :]: what is left of the world's queues
@@ -58,53 +61,58 @@ def run_trials(
     output: Output,
 ) -> int:
     """Run a trial for each row of `output.arms`. Returns ALLOCATE, or the verdict at fault."""
-    levels, uniforms = borrowed(blank.levels), borrowed(blank.uniforms)
-    constants, memories = borrowed(blank.constants), borrowed(lanes.memory)
+    levels, uniforms = borrowed(lanes.levels, ()), borrowed(lanes.uniforms, ())
+    constants, memory = borrowed(blank.constants, ()), borrowed(lanes.memory, ())
     for first in range(0, len(output.arms), len(lanes.streams)):
-        width = min(len(lanes.streams), len(output.arms) - first)
+        busy = min(len(lanes.streams), len(output.arms) - first)
         _reset(lanes, world, seed, first_run + first)
         for number in range(1, world.size + 1):
-            for lane in range(width):
-                run, stream = first + lane, lanes.streams[lane]
-                if output.selected[run] >= 0:
+            for lane in range(busy):
+                if output.selected[first + lane] >= 0:
                     continue
-                stratum = _arrive(world, stream, number, levels, uniforms)
-                arms, final = output.arms[run, stratum], lanes.final[lane, stratum]
-                margins, memory = lanes.margins[lane], memories[lane]
+                stratum = _arrive(world, lanes.streams[lane], number, levels[lane], uniforms[lane])
+                lanes.strata[lane] = stratum
                 lanes.enrolled[lane, stratum] += 1
-                place = lanes.enrolled[lane, stratum]
-                if not within_batch(rules, place):
-                    view = View(
-                        place,
-                        arms,
-                        levels,
-                        margins,
-                        uniforms,
-                        constants,
-                        memory,
-                        blank.scratch,
-                        False,
-                    )
-                    verdict = step(decide, rules, view, advice, final)
-                    if verdict == STOP:
-                        output.selected[run] = draw(final, uniform(stream, number, DRAW))
-                        continue
-                    if verdict != ALLOCATE:
-                        return verdict
+                if within_batch(rules, lanes.enrolled[lane, stratum]):
+                    continue
+                view = View(
+                    lanes.enrolled[lane, stratum],
+                    output.arms[first + lane, stratum],
+                    levels[lane],
+                    lanes.margins[lane],
+                    uniforms[lane],
+                    constants,
+                    memory[lane],
+                    blank.scratch,
+                    False,
+                )
+                final = borrowed(lanes.final[lane, stratum], rules.width)
+                verdict = step(decide, rules, view, advice, final)
+                if verdict == STOP:
+                    share = uniform(lanes.streams[lane], number, DRAW)
+                    output.selected[first + lane] = draw(final, share)
+                elif verdict != ALLOCATE:
+                    return verdict
+            for lane in range(busy):
+                if output.selected[first + lane] >= 0:
+                    continue
+                stream, stratum = lanes.streams[lane], lanes.strata[lane]
+                final = borrowed(lanes.final[lane, stratum], rules.width)
                 if world.source == TAPE:
                     arm, value = int(world.table[number - 1, 0]), world.table[number - 1, 1]
-                    for k in range(len(arms)):
+                    for k in range(len(final)):
                         output.advised[number - 1, k] = final[k]
                 else:
                     arm = draw(final, uniform(stream, number, DRAW))
                     value = _outcome(world, lanes.tables, lane, arm, stream, number)
-                _tally(arms, arm, value, world.is_normal)
-                for factor in range(len(levels)):
-                    margins[factor, levels[factor], arm] += 1
-                if len(memory):
+                _tally(output.arms[first + lane, stratum], arm, value, world.is_normal)
+                for factor in range(levels.shape[1]):
+                    lanes.margins[lane, factor, levels[lane, factor], arm] += 1
+                if memory.shape[1]:
                     kind, value = (MISSING, 0.0) if math.isnan(value) else (OBSERVED, value)
-                    observe(Fact(ASSIGNED, number, arm, 0.0, levels, uniforms), constants, memory)
-                    observe(Fact(kind, number, arm, value, levels, uniforms), constants, memory)
+                    own, extra = levels[lane], uniforms[lane]
+                    observe(Fact(ASSIGNED, number, arm, 0.0, own, extra), constants, memory[lane])
+                    observe(Fact(kind, number, arm, value, own, extra), constants, memory[lane])
     return ALLOCATE
 
 

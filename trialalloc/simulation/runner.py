@@ -24,7 +24,7 @@ from trialalloc.simulation.worlds import QUEUES, TAPE, World
 from trialalloc.statistics.moments import Estimate, Moments
 from trialalloc.text import quoted
 
-LANES = 8
+LANES = 16
 MAX_RUNS = 100_000_000
 CHUNK_PARTICIPANTS = 500_000  # small enough for Ctrl-C to be prompt
 
@@ -73,6 +73,9 @@ class Runner:
         width = 1 if design.prepared.scratch_follows_trial else min(LANES, runs)
         lanes = Lanes(
             streams=np.zeros(width, np.int64),
+            strata=np.zeros(width, np.int64),
+            levels=np.zeros((width, len(view.levels)), np.int64),
+            uniforms=np.zeros((width, len(view.uniforms))),
             margins=np.zeros((width, *view.margins.shape), np.int64),
             memory=np.zeros((width, len(view.memory))),
             tables=np.zeros((width, *queues)),
@@ -80,7 +83,7 @@ class Runner:
             final=np.zeros((width, self._strata, arms)),
         )
         arguments = (design.rules, world, seed, first_run, view, advice, lanes, output)
-        types = (passing.DECIDE, passing.OBSERVE, *map(numba.typeof, arguments))
+        types = (design.decide_type, passing.OBSERVE, *map(numba.typeof, arguments))
         loop = design.driver(run_trials, types)
         with design.blaming_policy():
             verdict = loop(design.policy.decide, design.observe, *arguments)

@@ -57,7 +57,7 @@ def _world(protocol: Protocol, first: Protocol, rates: Any, means: Any, sd: Any)
     values = checks.array(given, name).tolist()
     if len(values) != arms:
         raise InvalidInputError(
-            f"{quoted(protocol.name)} has {arms} arms, so it needs {arms} {name}, not {len(values)}."
+            f"{quoted(protocol.name)} needs {arms} {name}, one for each arm, not {len(values)}."
         )
     if not kind.is_normal:
         rows = [[checks.number(rate, "A rate", 0, 1)] for rate in values]
