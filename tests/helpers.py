@@ -78,7 +78,7 @@ def next_chances(trial):
 
 
 def advice_after(design, history):
-    """The probabilities after a history such as "a+ b- a?": success, failure, missing; or "a=1.5"."""
+    """The probabilities after a history such as "a+ b- a?" (? is missing), or "a=1.5"."""
     meanings = {"+": "success", "-": "failure", "?": "missing"}
     steps = [
         tuple(word.split("=")) if "=" in word else (word[:-1], meanings[word[-1]])

@@ -49,6 +49,11 @@ def test_the_search_is_worth_as_much_as_the_best_of_all_searches(seed):
     assert index.pandora(boxes, discount, in_hand).value == pytest.approx(truth, abs=1e-10)
 
 
+@pytest.mark.parametrize("prize", [stats.pareto(1.1), stats.t(1.5)])
+def test_one_box_with_a_long_tail_is_worth_its_mean_less_its_cost(prize):
+    assert index.pandora([(prize, 0.1)]).value == pytest.approx(prize.mean() - 0.1, abs=1e-6)
+
+
 @pytest.mark.parametrize("discount", [0.9, 1])
 def test_distributions_are_worth_what_fine_lists_of_their_values_are(discount):
     continuous = [stats.norm(0.5, 1), stats.uniform(-1, 3), stats.gamma(2, scale=0.4)]
@@ -70,6 +75,9 @@ def test_distributions_are_worth_what_fine_lists_of_their_values_are(discount):
     [
         (stats.cauchy(), 1, "finite mean"),
         (stats.norm(0, -1), 1, "finite mean"),
+        (stats.pareto(1.01), 50, "cannot be integrated"),
+        (stats.vonmises(1), 0.1, "circular"),
+        (stats.poisson(3), 0, "no reservation value"),
         (stats.norm(), 0, "no reservation value"),
         (stats.norm(), -1, "cost must be at least 0"),
         ([1, 2], 1, "must be a Prize"),

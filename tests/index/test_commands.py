@@ -90,3 +90,29 @@ def test_slow_work_shows_a_bar_and_stops_on_ctrl_c():
         process.kill()
         process.wait()
         os.close(screen)
+
+
+INTERRUPTED = """
+import signal, trialalloc
+from trialalloc import index
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+design = trialalloc.Protocol(name="x", size=50, arms=["a", "b"], policy={"name": "equal"})
+for job in (
+    lambda: index.gittins(30, 70, 0.999),
+    lambda: index.gittins_table(100),
+    lambda: trialalloc.simulate(design, [0.3, 0.5], runs=20_000, workers=1),
+):
+    job()
+    for delay in range(1, 12):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay / 500)
+            while True:
+                job()
+        except KeyboardInterrupt:
+            print("stopped")
+"""
+
+
+def test_an_interrupt_at_any_moment_leaves_python_running():
+    output = subprocess.check_output([sys.executable, "-c", INTERRUPTED], text=True, timeout=200)
+    assert output.count("stopped") == 33

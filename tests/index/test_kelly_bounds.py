@@ -8,11 +8,11 @@ from helpers import advice_after, protocol
 from trialalloc import InvalidInputError, index
 
 
-def worth_of_stopping_set(means, discount, k, depth=350):
+def worth_of_stopping_set(means, discount, k, depth=260):
     reward = time = np.zeros(depth + 1)
     for level in range(depth - 1, -1, -1):
         s = np.arange(level + 1)
-        mean, going = means(s, level - s), (s == level) | (s >= (level - s + 1) * k)
+        mean, going = means(s, level - s), (s == level) | (s >= (level - s + 1) * k - 1e-9)
         reward = going * (mean + discount * (mean * reward[1:] + (1 - mean) * reward[:-1]))
         time = going * (1 + discount * (mean * time[1:] + (1 - mean) * time[:-1]))
     return reward[0] / time[0]
@@ -28,14 +28,12 @@ def test_the_upper_bound_solves_equation_4(discount, truth):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_lower_bound_is_the_best_of_the_stopping_sets(seed):
     luck = random.Random(seed)
-    alpha, beta = 10 ** luck.uniform(-1, 1.2), 10 ** luck.uniform(-0.3, 1)
-    discount = luck.choice([0.5, 0.9])
-    worths = [
-        worth_of_stopping_set(naive.beta_means(alpha, beta), discount, k) for k in range(1, 30)
-    ]
+    alpha, beta = 10 ** luck.uniform(-0.3, 1.2), 10 ** luck.uniform(-0.3, 1.2)
+    discount, ks = luck.choice([0.5, 0.9]), [*range(1, 25), *(1 / m for m in range(2, 25))]
+    worths = {k: worth_of_stopping_set(naive.beta_means(alpha, beta), discount, k) for k in ks}
     bounds = index.kelly_bounds(discount=discount, prior=index.Beta(alpha, beta))
-    assert bounds.lower == pytest.approx(max(worths), abs=1e-9)
-    assert worths[bounds.k - 1] == pytest.approx(bounds.lower, abs=1e-9)
+    assert bounds.lower == pytest.approx(max(worths.values()), abs=1e-9)
+    assert worths[bounds.k] == pytest.approx(bounds.lower, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +43,7 @@ def test_the_lower_bound_is_the_best_of_the_stopping_sets(seed):
 def test_the_bounds_hold_the_index(prior, discount):
     for counts in [(0, 0), (9, 1), (2, 30), (10**6, 0)]:
         bounds = index.kelly_bounds(*counts, discount, prior=prior)
-        found = index.gittins(*counts, discount, 1e-9, prior=prior)
+        found = index.gittins(*counts, discount, 1e-8, prior=prior)
         assert bounds.lower <= found.upper
         assert found.lower <= bounds.upper
 

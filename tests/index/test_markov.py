@@ -72,6 +72,7 @@ def test_a_jobs_index_is_that_of_its_chain():
     expected = index.markov_gittins(steps, rewards, 0.9)[0]
     assert index.schedule_jobs([5], [3], 0.9).indices == [pytest.approx(expected)]
     assert index.schedule_jobs([5, 4], [3, 2], 1).order == [1, 0]
+    assert index.schedule_jobs([1, 100], [8000, 8000], 0.9).order == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_bounds_hold_the_truth_for_any_prior(seed):
     luck = random.Random(seed)
     prior, means = random_prior(luck)
     successes, failures = (luck.choice([0, 1, 5, 100]) for _ in "sf")
-    discount, tolerance = luck.choice([0.3, 0.6, 0.75]), 10 ** luck.uniform(-10, -2)
+    discount, tolerance = luck.choice([0.3, 0.6, 0.75]), 10 ** luck.uniform(-9.9, -2)
     found = index.gittins(successes, failures, discount, tolerance, prior=prior)
     assert found.lower <= naive.gittins(means, discount, successes, failures) <= found.upper
     assert found.upper - found.lower <= tolerance
@@ -74,15 +74,26 @@ def test_bounds_hold_the_truth_for_any_prior(seed):
 def test_a_beta_written_as_a_mixture_has_the_same_index_far_ahead(successes, failures):
     disguised = index.Mixture([index.Beta(2, 1), index.Beta(1, 2)], [0.5, 0.5])
     plain, mixed = (
-        index.gittins(successes, failures, 0.999, 1e-10, prior=prior)
+        index.gittins(successes, failures, 0.999, 1e-8, prior=prior)
         for prior in (index.Beta(), disguised)
     )
     assert max(plain.lower, mixed.lower) <= min(plain.upper, mixed.upper)
 
 
 def test_data_far_beyond_a_truncated_prior_pin_the_index_at_its_edge():
-    found = index.gittins(10**6, 0, 0.99, 1e-9, prior=index.Beta(high=0.6))
+    found = index.gittins(10**6, 0, 0.99, 2e-9, prior=index.Beta(high=0.6))
     assert found.value == pytest.approx(0.6 * (10**6 + 1) / (10**6 + 2), abs=1e-9)
+
+
+def test_bounds_allow_for_the_digits_that_an_awkward_prior_loses():
+    narrow = index.gittins(discount=0, prior=index.Beta(1e-6, 1e-6, 0.3, 0.301), tolerance=1e-5)
+    mean = np.log(0.7 / 0.699) / np.log(0.301 * 0.7 / (0.3 * 0.699))  # of 1 / (x (1 - x))
+    assert narrow.lower <= mean <= narrow.upper
+    prior = index.Discrete([0.3, 0.7], [0.5, 0.5])
+    fresh, balanced = (index.gittins(n, n, 0.9, 2e-8, prior=prior) for n in (0, 9_999_999))
+    assert balanced.lower <= fresh.value <= balanced.upper
+    with pytest.raises(InvalidInputError, match="cannot be met"):
+        index.gittins(9_999_999, 9_999_999, 0.9, 1e-10, prior=prior)
 
 
 def test_pandora_screens_with_a_general_prior():

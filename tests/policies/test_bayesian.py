@@ -17,14 +17,14 @@ from trialalloc.retrospective.shadow import shadow
 
 
 def by_quadrature(posteriors):
-    """Over each arm's quantiles, where the integrand is bounded."""
+    """Over each arm's quantiles, where the integrand is bounded. The very ends add under 1e-11."""
 
     def chance(arm):
         def all_lower(quantile):
             x = arm.ppf(quantile)
             return np.prod([other.cdf(x) for other in posteriors if other is not arm], axis=0)
 
-        edges = np.linspace(0, 1, 41)
+        edges = np.linspace(0, 1, 41).clip(1e-12, 1 - 1e-12)
         return integrate.tanhsinh(all_lower, edges[:-1], edges[1:], atol=1e-13).integral.sum()
 
     return [chance(arm) for arm in posteriors]

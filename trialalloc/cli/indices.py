@@ -134,7 +134,7 @@ def kelly(as_json: bool, **arguments: Any) -> None:
     bounds, found = _computed("kelly_bounds", arguments), _computed("gittins", arguments)
     words = (
         f"Upper bound  {bounds.upper:.7f}  (Theorem 3.1)\nIndex        {found.value:.6f}\n"
-        f"Lower bound  {bounds.lower:.7f}  (Theorem 3.3, best at k = {bounds.k})"
+        f"Lower bound  {bounds.lower:.7f}  (Theorem 3.3, best at k = {bounds.k:.4g})"
     )
     report({"index": found.value, **vars(bounds)}, as_json, lambda _: click.echo(words))
 

@@ -106,6 +106,8 @@ def pandora(boxes: tuple[dict[str, Any], ...], as_json: bool, **arguments: Any) 
 def _box(cost: Any = None, **keys: Any) -> trialalloc.index.Box:
     from trialalloc.protocol import prior_of
 
+    if cost is None:
+        raise click.UsageError("Each box needs a cost.")
     if "cohort" in keys:
         prize = trialalloc.index.cohort_prize(keys.pop("cohort"), prior_of(keys))
     elif "distribution" in keys:
@@ -127,8 +129,9 @@ def _distribution(name: str, parameters: dict[str, Any]) -> Any:
     try:
         return families[name](**{key: float(value) for key, value in parameters.items()})
     except (TypeError, ValueError):
-        shapes = families[name].shapes or "no shape parameter"
-        raise InvalidInputError(f"{name} takes numbers: {shapes}, and loc or scale.") from None
+        scale = "scale" * isinstance(families[name], stats.rv_continuous)
+        keys = ", ".join(filter(None, [families[name].shapes, "loc", scale]))
+        raise InvalidInputError(f"{name} takes these numbers: {keys}.") from None
 
 
 def _report_order(

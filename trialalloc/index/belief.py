@@ -32,6 +32,21 @@ def belief_of(prior: Prior, successes: int = 0, failures: int = 0) -> Belief:
     return belief
 
 
+def mean_error(belief: Belief) -> float:
+    """An estimate of the rounding error in a posterior mean, beyond a plain Beta's."""
+    if is_beta(belief):
+        return 0.0
+    weight, widths = (
+        2 + belief[:, [ALPHA, BETA]].sum(axis=1).max(),
+        belief[:, HIGH] - belief[:, LOW],
+    )
+    # A truncated mass is the difference of two tails, and may be a small part of either.
+    shares = (belief[:, [ALPHA, BETA]].min(axis=1).clip(max=1) * widths)[
+        (widths > 0) & (widths < 1)
+    ]
+    return float(2e-17 * weight * math.log(weight) + 5e-16 / shares.min(initial=1))
+
+
 def pack_priors(priors: Sequence[Prior]) -> NDArray[np.float64]:
     """Every arm's prior in one flat array: where each starts and stops, then the beliefs."""
     flat = [tuple(belief_of(prior).ravel()) for prior in priors]

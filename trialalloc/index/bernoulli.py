@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
-from trialalloc.index.belief import belief_of
+from trialalloc.index.belief import belief_of, mean_error
 from trialalloc.index.priors import UNIFORM, Prior
-from trialalloc.index.search import advance, begin, rounding
+from trialalloc.index.search import Search, next_search, rounding
 from trialalloc.index.sweep import Problem, annuity
 from trialalloc.index.waiting import Progress, interruptibly, unreported
 
@@ -61,18 +61,26 @@ def whittle(
     return _solve(problem, tolerance, progress)
 
 
-def _solve(problem: Problem, tolerance: float, progress: Progress) -> Index:
-    tolerance = checks.tolerance(tolerance)
-    if tolerance < (finest := 4 * rounding(problem.discount, problem.pulls)):
+def attainable(problem: Problem, tolerance: float) -> tuple[float, float]:
+    """The tolerance to search to, and how far to widen the bounds for error in the means."""
+    blur = mean_error(problem.belief)
+    if tolerance < (finest := 4 * rounding(problem.discount, problem.pulls) + 2 * blur):
         raise InvalidInputError(
-            f"A tolerance of {tolerance:g} cannot be met: over so many pulls, rounding error "
-            f"alone needs {1.05 * finest:.1e}."
+            f"A tolerance of {tolerance:g} cannot be met: here rounding error alone needs "
+            f"{1.05 * finest:.1e}."
         )
+    return tolerance - 2 * blur, blur
+
+
+def _solve(problem: Problem, tolerance: float, progress: Progress) -> Index:
+    tolerance, blur = attainable(problem, checks.tolerance(tolerance))
     likely_depth = min(
         annuity(problem.discount, problem.pulls) * -math.log(tolerance / 2), problem.pulls
     )
-    search = begin(problem)
+    search = Search(*next_search(problem, tolerance, Search(0.0, 1.0, 0.0, 0, 1.0, False), True))
     while search.upper - search.lower > tolerance:
         progress(min(search.depth / likely_depth, 1) * (0.8 if search.settled else 0.4))
-        search = interruptibly(search.depth, advance, problem, tolerance, search)
-    return Index(search.value, search.lower, search.upper)
+        search = Search(
+            *interruptibly(search.depth, next_search, problem, tolerance, search, False)
+        )
+    return Index(search.value, max(search.lower - blur, 0.0), min(search.upper + blur, 1.0))

@@ -49,25 +49,33 @@ def pandora(boxes: Sequence[Box], discount: float = 1.0, in_hand: float | None =
 
     Opening a box takes one step, and is paid for at its start.
     """
-    if not boxes:
-        raise InvalidInputError("Give at least one box.")
-    reserves = [reservation_value(prize, cost, discount) for prize, cost in boxes]
+    if not boxes or not all(isinstance(box, tuple | list) and len(box) == 2 for box in boxes):
+        raise InvalidInputError("Give a list of boxes, each a Box(prize, cost).")
     prizes = [as_prize(prize) for prize, _ in boxes]
+    reserves = [
+        reservation_value(p, box[1], discount) for p, box in zip(prizes, boxes, strict=True)
+    ]
     floor = -math.inf if in_hand is None else checks.number(in_hand, "in_hand")
 
-    def nothing_above(level: Floats) -> Floats:
-        """E discount^(boxes opened), counted where the search has not found more than `level`."""
-        weight = np.ones_like(level)
+    def log_unbeaten(level: Floats) -> Floats:
+        """Of E discount^(boxes opened), counted where the search finds no more than `level`."""
+        total = np.zeros_like(level)
         for prize, reserve in zip(prizes, reserves, strict=True):
-            weight *= np.where(reserve <= level, 1, discount * prize.at_most(level))
-        return weight
+            with np.errstate(divide="ignore"):
+                opened = np.log(discount) + prize.log_at_most(level)
+            total += np.where(reserve <= level, 0, opened)
+        return total
 
+    # Outwards from a central level, or a huge reservation value would swamp the answer.
     top = max(*reserves, floor)
-    landmarks = np.concatenate([reserves, *(prize.landmarks for prize in prizes)])
-    edges = np.unique(landmarks.clip(floor, top))
-    if all(isinstance(prize, Prize) for prize in prizes):  # a step function
-        shortfall = float(np.diff(edges) @ nothing_above(edges[:-1]))
-    else:
-        shortfall = integral(nothing_above, edges)
+    centre = min(max(*(prize.mean for prize in prizes), floor), top)
+    landmarks = np.concatenate([[centre, *reserves], *(prize.landmarks for prize in prizes)])
+    area = _under_steps if all(isinstance(prize, Prize) for prize in prizes) else integral
+    gain = area(lambda x: -np.expm1(log_unbeaten(x)), np.unique(landmarks.clip(centre, top)))
+    loss = area(lambda x: np.exp(log_unbeaten(x)), np.unique(landmarks.clip(floor, centre)))
     order = sorted(range(len(boxes)), key=reserves.__getitem__, reverse=True)
-    return Search(reserves, order, top - shortfall)
+    return Search(reserves, order, centre + gain - loss)
+
+
+def _under_steps(function: Any, edges: Floats) -> float:
+    return float(np.diff(edges) @ function(edges[:-1]))

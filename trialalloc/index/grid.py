@@ -4,13 +4,13 @@ The grid grows as in quicksort: a sweep at one charge sends each state left or r
 tightens its bounds. A tangent gives the lower, and the chord across its interval the upper.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trialalloc.compiled import unchecked_kernel
 from trialalloc.index.belief import Belief, posterior_mean
-from trialalloc.index.search import FIRST_DEPTH, TRIM_SHARE, rounding
+from trialalloc.index.search import TRIM_SHARE, rounding
 from trialalloc.index.sweep import STATE, Floats, Problem, States, deeper, sweep
 
 
@@ -26,18 +26,13 @@ class Interval(NamedTuple):
 
 
 @unchecked_kernel
-def all_states(belief: Belief, size: int) -> tuple[States, Interval]:
-    states = np.zeros((size + 1) * (size + 2) // 2, STATE)
-    position = 0
-    for level in range(size, -1, -1):
-        for successes in range(level + 1):
-            state = states[position]
-            state.level, state.successes = level, successes
-            state.mean = posterior_mean(belief, successes, level - successes)
-            state.at_high = state.mean - 1  # at a charge of 1, nothing is worth a second pull
-            state.at_low = np.inf
-            position += 1
-    return states, Interval(0, len(states), 0.0, 1.0, 0.5, FIRST_DEPTH)
+def fill_level(belief: Belief, level: int, states: States) -> None:
+    for successes in range(level + 1):
+        state = states[successes]
+        state.level, state.successes = level, successes
+        state.mean = posterior_mean(belief, successes, level - successes)
+        state.at_high = state.mean - 1  # at a charge of 1, nothing is worth a second pull
+        state.at_low = np.inf
 
 
 @unchecked_kernel
@@ -48,8 +43,9 @@ def divide(
     interval: Interval,
     lower: Floats,
     upper: Floats,
-) -> tuple[Interval, Interval]:
-    """Sweep at the interval's charge, write out the states that it settles, and sort the rest."""
+) -> tuple[Any, Any]:
+    """Sweep at the interval's charge, write out the states that it settles, and sort the rest.
+    Returns the fields of the two intervals that they fall in."""
     start, stop, low, high, charge, lookahead = interval
     states, margin = everything[start:stop], rounding(problem.discount, problem.pulls)
     lookahead = _price(problem, tolerance, states, charge, lookahead)
@@ -80,8 +76,8 @@ def divide(
         states[lefts + position] = right[position]
     middle = start + lefts
     return (
-        Interval(start, middle, low, charge, _within(left_span), lookahead),
-        Interval(middle, middle + rights, charge, high, _within(right_span), lookahead),
+        (start, middle, low, charge, _within(left_span), lookahead),
+        (middle, middle + rights, charge, high, _within(right_span), lookahead),
     )
 
 

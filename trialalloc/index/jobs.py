@@ -25,10 +25,13 @@ def schedule_jobs(rewards: ArrayLike, times: ArrayLike, discount: float) -> Sche
     discount = checks.discount(discount, or_one=True)
     if len(pay) != len(length):
         raise InvalidInputError(f"There are {len(pay)} rewards but {len(length)} times.")
-    if pay.min() < 0 or length.min() <= 0:
-        raise InvalidInputError("Rewards cannot be negative, and times must be above 0.")
-    kept = discount**length
-    indices = pay * kept / (length if discount == 1 else (1 - kept) / (1 - discount))
-    order = np.argsort(-indices, kind="stable")
+    if pay.min() < 0 or length.min() < 1e-100 or pay.max() > 1e100:
+        raise InvalidInputError("Rewards must be from 0 to 1e100, and times must be above 0.")
+    # In logs, so that long jobs whose indices underflow still come in the right order.
+    with np.errstate(divide="ignore"):
+        decay = length * np.log(discount)
+        annuities = length if discount == 1 else -np.expm1(decay) / (1 - discount)
+        logs = np.log(pay) + decay - np.log(annuities)
+    indices, order = np.exp(logs), np.argsort(-logs, kind="stable")
     value = pay[order] @ discount ** np.cumsum(length[order])
     return Schedule(indices.tolist(), order.tolist(), float(value))

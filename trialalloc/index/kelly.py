@@ -24,7 +24,7 @@ PRECISION = 1e-3  # of 1 - discount
 class KellyBounds:
     lower: float
     upper: float
-    k: int  # the stopping set that gives `lower`
+    k: float  # the stopping set that gives `lower`
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def kelly_bounds(
     progress: Progress = unreported,
 ) -> KellyBounds:
     """Above, the index of an arm whose first pull reveals its rate (Theorem 3.1). Below, the best
-    over whole numbers k of stopping once f > 0 and s < (f + 1) k (Theorem 3.3)."""
+    of stopping once f > 0 and s < (f + 1) k (Theorem 3.3), where k or 1 / k is whole."""
     belief, discount = belief_of(prior, successes, failures), checks.discount(discount)
     mean = posterior_mean(belief, 0, 0)
     upper = optimize.brentq(  # equation 4, rearranged
@@ -56,41 +56,55 @@ def kelly_bounds(
     horizon = math.ceil(25 / (1 - discount))
 
     @functools.cache
-    def worth(k: int) -> float:
+    def worth(rung: int) -> float:
         progress(min(worth.cache_info().currsize / 30, 1))
-        return interruptibly(horizon, _stopping_set_worth, belief, discount, k, horizon)
+        return interruptibly(horizon, _stopping_set_worth, belief, discount, rung, horizon)
 
-    # The worth rises to one peak: double past it, then close in.
-    low, high = 1, 2
-    while high < horizon and worth(high) > worth(high // 2):
-        low, high = high // 2, 2 * high
+    # Rung r is k = r + 1, and rung -r is k = 1 / (r + 1). The worth rises to one peak, at a k no
+    # lower than about the odds of success: double up past it, then close in.
+    low = high = -min(math.ceil(2 * (1 - mean) / mean), 10**12)
+    stride = max(-low // 8, 1)
+    while high < horizon and worth(high + stride) > worth(high):
+        low, high, stride = high, high + stride, 2 * stride
+    high += stride
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if worth(middle + 1) > worth(middle) else (low, middle)
-    return KellyBounds(worth(low), upper, low)
+    return KellyBounds(worth(low), upper, low + 1 if low >= 0 else 1 / (1 - low))
 
 
 @leaf_kernel
-def _stopping_set_worth(belief: Belief, discount: float, k: int, horizon: int) -> float:
-    """Discounted successes over discounted pulls. Whoever passes `horizon` never stops.
-
-    The rule stops on failure number `survived + 1`, and each count of successes belongs to one
-    such failure. The paths that get there without stopping are counted by the ballot theorem.
-    """
+def _stopping_set_worth(belief: Belief, discount: float, rung: int, horizon: int) -> float:
+    """Discounted successes over discounted pulls. Whoever passes `horizon` never stops."""
     log_whole, stopped, forgone = log_evidence(belief, 0, 0), 0.0, 0.0
-    for successes in range(horizon):
-        survived, lead = max(successes // k - 1, 0), successes - k
-        weight = discount ** (successes + survived + 1.0)
-        log_chance = log_evidence(belief, successes, survived + 1) - log_whole
-        if survived:
-            log_chance += math.lgamma(lead + survived + 1) - math.lgamma(survived + 1)
-            log_chance += math.log(lead - k * survived + 1) - math.lgamma(lead + 2)
-        weight *= math.exp(log_chance)
+    for successes in range(horizon // max(1 - rung, 1) + 1):
+        failures, log_paths = _stop_with(successes, rung)
+        log_chance = log_paths + log_evidence(belief, successes, failures) - log_whole
+        weight = discount ** float(successes + failures) * math.exp(log_chance)
         stopped += weight
-        forgone += weight * posterior_mean(belief, successes, survived + 1)
-        if successes % k == k - 1 and weight < 1e-13 * (1 - discount) * (1 - stopped):
+        forgone += weight * posterior_mean(belief, successes, failures)
+        ends_a_run = rung < 0 or successes % (rung + 1) == rung  # the likeliest for its failures
+        if ends_a_run and weight < 1e-13 * (1 - discount) * (1 - stopped):
             break
     return (posterior_mean(belief, 0, 0) - forgone) / (1 - stopped)
+
+
+@leaf_kernel
+def _stop_with(successes: int, rung: int) -> tuple[int, float]:
+    """The one count of failures at which the rule can stop with these successes, and the log of
+    the number of paths that get there without stopping, by the ballot theorem."""
+    if rung < 0:
+        failures = (1 - rung) * successes
+        if successes == 0:
+            return 1, 0.0
+        orders = math.lgamma(failures + successes - 1) - math.lgamma(failures + 1)
+        return failures, math.log(1 - rung) + orders - math.lgamma(successes)
+    k = rung + 1
+    survived, lead = successes // k - 1, successes - k
+    if survived <= 0:
+        return 1, 0.0
+    orders = math.lgamma(lead + survived + 1) - math.lgamma(survived + 1) - math.lgamma(lead + 2)
+    return survived + 1, orders + math.log(lead - k * survived + 1)
 
 
 def least_failures_discount(

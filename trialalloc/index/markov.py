@@ -51,8 +51,8 @@ def index_policy_value(
     above any charge is the sum of the chains' own, so their joint states are never needed.
     """
     discount = checks.discount(discount)
-    if not chains:
-        raise InvalidInputError("Give at least one chain.")
+    if not chains or isinstance(chains, Chain):
+        raise InvalidInputError("Give a list of at least one Chain.")
     solved = [_eliminate(Chain(*chain), discount, progress) for chain in chains]
     charges = np.unique(np.concatenate([indices for indices, _ in solved]))
     still_to_come = np.ones(len(charges) - 1)  # E discount^(time until the charge has fallen)

@@ -60,6 +60,8 @@ class Mixture:
     weights: Sequence[float]
 
     def __post_init__(self) -> None:
+        if not isinstance(self.priors, Sequence):
+            raise InvalidInputError("A mixture takes a list of priors.")
         checks.weights(self.weights, "weights", len(self.priors))
         for prior in self.priors:
             check_prior(prior)

@@ -14,6 +14,8 @@ from trialalloc.index.sweep import Floats
 
 MAX_VALUES = 1_000_000
 
+_UNINTEGRABLE = "A prize's distribution cannot be integrated accurately. List its values."
+
 
 class Prize:
     """One of `values`, with these `probabilities`."""
@@ -23,12 +25,12 @@ class Prize:
         chances = checks.weights(probabilities, "probabilities", len(unsorted))
         order = [k for k in np.argsort(unsorted) if chances[k] > 0]
         self.values, self.probabilities = unsorted[order], chances[order]
-        self._cumulative = np.append(0, np.cumsum(self.probabilities))
+        self._logs = np.append(-np.inf, np.log(np.cumsum(self.probabilities)))
         self.landmarks, self.highest = self.values, float(self.values[-1])
         self.mean = float(self.values @ self.probabilities)
 
-    def at_most(self, level: Floats) -> Floats:
-        return self._cumulative[np.searchsorted(self.values, level, side="right")]
+    def log_at_most(self, level: Floats) -> Floats:
+        return self._logs[np.searchsorted(self.values, level, side="right")]
 
     def beyond(self, level: float) -> tuple[float, float]:
         """The chance of a prize above `level`, and E max(prize - level, 0)."""
@@ -39,10 +41,15 @@ class Prize:
 
 class ContinuousPrize:
     def __init__(self, distribution: Any) -> None:
-        self._distribution, self.at_most = distribution, distribution.cdf
+        self._distribution, self.log_at_most = distribution, distribution.logcdf
         self.mean, self.highest = float(distribution.mean()), float(distribution.support()[1])
         tails = np.array([0, 1e-12, 1e-8, 1e-4, 0.01, 0.1, 0.3, 0.5])
         self.landmarks: Floats = np.append(distribution.ppf(tails), distribution.isf(tails))
+        # The mean is known, so it tests the quadrature on this distribution's tails.
+        median, spread = float(distribution.median()), float(np.ptp(distribution.ppf([0.1, 0.9])))
+        below = integral(distribution.cdf, np.unique(self.landmarks.clip(max=median)))
+        if not abs(median + self.beyond(median)[1] - below - self.mean) <= 1e-6 * spread:
+            raise InvalidInputError(_UNINTEGRABLE)
 
     def beyond(self, level: float) -> tuple[float, float]:
         edges = np.unique(np.append(self.landmarks[self.landmarks > level], level))
@@ -62,7 +69,7 @@ def cohort_prize(cohort: int, prior: Prior = UNIFORM) -> Prize:
 
 
 def as_prize(prize: Any) -> Prize | ContinuousPrize:
-    if isinstance(prize, Prize):
+    if isinstance(prize, Prize | ContinuousPrize):
         return prize
     if not hasattr(prize, "dist"):
         raise InvalidInputError(
@@ -71,6 +78,8 @@ def as_prize(prize: Any) -> Prize | ContinuousPrize:
     if not math.isfinite(prize.mean()):
         raise InvalidInputError("A prize needs a finite mean. Check the distribution's parameters.")
     if hasattr(prize, "pdf"):
+        if prize.sf(prize.mean() + 100 * float(np.ptp(prize.ppf([0.1, 0.9])))) < 0:
+            raise InvalidInputError("A prize cannot have a circular distribution.")
         return ContinuousPrize(prize)
     if hasattr(prize.dist, "xk"):  # built from listed values, which need not be whole numbers
         return Prize(prize.dist.xk + prize.support()[0] - prize.dist.xk[0], prize.dist.pk)
@@ -79,7 +88,9 @@ def as_prize(prize: Any) -> Prize | ContinuousPrize:
         if (reach := 2 * reach) > MAX_VALUES:
             raise InvalidInputError(f"A prize can have at most {MAX_VALUES:,} likely values.")
     values = centre + np.arange(-reach, reach + 1)
-    return Prize(values, prize.pmf(values))
+    listed = Prize(values, prize.pmf(values))
+    listed.highest = float(prize.support()[1])
+    return listed
 
 
 def integral(function: Any, edges: Floats) -> float:
@@ -91,5 +102,5 @@ def integral(function: Any, edges: Floats) -> float:
         return 0.0
     pieces = integrate.tanhsinh(function, edges[:-1][wide], edges[1:][wide], atol=1e-300)
     if not np.isfinite(pieces.integral).all():
-        raise InvalidInputError("A prize's distribution cannot be integrated. List its values.")
+        raise InvalidInputError(_UNINTEGRABLE)
     return float(pieces.integral.sum())

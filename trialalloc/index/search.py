@@ -6,7 +6,7 @@ sweep shows no advantage lies above it.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,6 +80,13 @@ def advance(problem: Problem, tolerance: float, search: Search) -> Search:
     upper = min(upper, charge + margin)
     value = min(max(lower, (lower + charge + step) / 2 - TRIM_SHARE * room / 2), upper)
     return Search(lower, upper, value, depth, duration, True)
+
+
+@unchecked_kernel
+def next_search(problem: Problem, tolerance: float, search: Search, fresh: bool) -> tuple[Any, ...]:
+    """`begin` or `advance`, for calling from Python: see `interruptibly`."""
+    new = begin(problem) if fresh else advance(problem, tolerance, search)
+    return new.lower, new.upper, new.value, new.depth, new.duration, new.settled
 
 
 @unchecked_kernel

@@ -11,9 +11,11 @@ import numpy as np
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.belief import belief_of
-from trialalloc.index.grid import all_states, divide
+from trialalloc.index.bernoulli import attainable
+from trialalloc.index.grid import Interval, divide, fill_level
 from trialalloc.index.priors import UNIFORM, Prior
-from trialalloc.index.sweep import Floats, Problem
+from trialalloc.index.search import FIRST_DEPTH
+from trialalloc.index.sweep import STATE, Floats, Problem
 from trialalloc.index.waiting import Progress, interruptibly, unreported
 
 MAX_SIZE = 5_000  # about 2 GB
@@ -62,20 +64,27 @@ def gittins_table(
     size, tolerance = checks.count(size, "size"), checks.tolerance(tolerance, 1e-9)
     problem = Problem(belief_of(prior), checks.discount(discount), math.inf)
     _refuse_if_too_large(size, problem.discount, tolerance)
-    states, whole = all_states(problem.belief, size)
+    target, blur = attainable(problem, tolerance)
+    states, start = np.zeros((size + 1) * (size + 2) // 2, STATE), 0
+    for level in range(size, -1, -1):
+        progress(0.0)
+        fill_level(problem.belief, level, states[start:])
+        start += level + 1
     lower, upper = np.full((2, size + 1, size + 1), np.nan)
-    intervals, unsettled = [whole], len(states)
+    intervals, unsettled = [Interval(0, len(states), 0.0, 1.0, 0.5, FIRST_DEPTH)], len(states)
+    likely_depth = (size + int(1 / (1 - problem.discount))) * len(problem.belief)
     while intervals:
         progress(1 - unsettled / len(states))
         interval = intervals.pop()
-        arguments = problem, tolerance, states, interval, lower, upper
-        likely_depth = size + int(1 / (1 - problem.discount))
+        arguments = problem, target, states, interval, lower, upper
         unsettled -= interval.stop - interval.start
-        for part in interruptibly(likely_depth, divide, *arguments):
+        for part in map(Interval._make, interruptibly(likely_depth, divide, *arguments)):
             if part.stop > part.start:
                 intervals.append(part)
                 unsettled += part.stop - part.start
-    del states
+    del states, arguments
+    lower -= blur
+    upper += blur
     return Table(size, problem.discount, tolerance, (lower + upper) / 2, lower, upper)
 
 

@@ -17,7 +17,11 @@ def unreported(share: float) -> None:
 
 def interruptibly(depth: int, kernel: Callable[..., Result], *arguments: object) -> Result:
     """Call a kernel that sweeps `depth` levels. Python hears no signal while it runs one, so a
-    slow one runs on a thread, which an interrupt abandons."""
+    slow one runs on a thread, which an interrupt abandons.
+
+    The kernel must return only numbers and plain tuples. numba runs Python code to build anything
+    else, and crashes if a pending interrupt is raised there.
+    """
     if depth < _SLOW_DEPTH:
         return kernel(*arguments)
     outcome: Future[Result] = Future()

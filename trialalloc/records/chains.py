@@ -1,13 +1,14 @@
 """A Markov reward chain from a CSV file."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.markov import MAX_STATES, Chain
-from trialalloc.records.delimited import read_columns, read_number
+from trialalloc.records.delimited import read_columns, read_number, text_of
 from trialalloc.text import clean_name, fold, quoted
 
 
@@ -18,8 +19,8 @@ def read_chain(path: str | os.PathLike[str]) -> tuple[list[str], Chain]:
     there. An empty chance is 0.
     """
     rewards: dict[str, float] = {}
-    names = []
-    for line, (name, reward) in read_columns(path, ["state", "reward"]):
+    names, text = [], text_of(Path(path))
+    for line, (name, reward) in read_columns(path, ["state", "reward"], text):
         names.append(clean_name(name, f"state on line {line} of {path}"))
         if fold(name) in rewards:
             raise InvalidInputError(f"{path}, line {line}: the state {quoted(name)} is repeated.")
@@ -27,7 +28,7 @@ def read_chain(path: str | os.PathLike[str]) -> tuple[list[str], Chain]:
     if not 0 < len(names) <= MAX_STATES:
         raise InvalidInputError(f"{path} must have from 1 to {MAX_STATES:,} states.")
     transitions = np.empty((len(names), len(names)))
-    for state, (line, (_, *cells)) in enumerate(read_columns(path, ["state", *names])):
+    for state, (line, (_, *cells)) in enumerate(read_columns(path, ["state", *names], text)):
         place = f"{path}, line {line}"
         chances = [
             read_number(cell, place, is_chance=True) if cell.strip() else 0.0 for cell in cells

@@ -23,10 +23,10 @@ MAX_BYTES = 2**30
 
 
 def read_columns(
-    path: str | os.PathLike[str], columns: Sequence[str]
+    path: str | os.PathLike[str], columns: Sequence[str], text: str | None = None
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and its cells in `columns`. Empty rows are passed over."""
-    text = _text_of(Path(path))
+    text = text_of(Path(path)) if text is None else text
     separator, header = _find_header(text, columns, str(path))
     places = {fold(cell): position for position, cell in enumerate(header)}
     positions = [places[fold(name)] for name in columns]
@@ -55,7 +55,7 @@ def read_columns(
         ) from None
 
 
-def _text_of(path: Path) -> str:
+def text_of(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InvalidInputError(f"{path} is larger than the limit of 1 GiB.")
