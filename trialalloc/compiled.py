@@ -20,7 +20,13 @@ _ENGINE = [Path(__file__).parent / name for name in ("index", "statistics", "pol
 
 def kernel(function: Function) -> Function:
     """Compile a policy's function on first use, with bounds checks, and cache it on disk."""
-    return _compile(function, boundscheck=True, forceinline=True)
+    return _compile(function, boundscheck=True, forceinline=True, _nrt=True)
+
+
+def helper_kernel(function: Function) -> Function:
+    """As `kernel`, for a large helper that makes no array. It is called rather than inlined, which
+    compiles sooner, and it counts no references to the arrays that it is given."""
+    return _compile(function, boundscheck=True, _nrt=False)
 
 
 def unchecked_kernel(function: Function) -> Function:

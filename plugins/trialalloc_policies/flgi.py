@@ -50,8 +50,10 @@ def prepare(settings: ForwardSettings, protocol: Protocol) -> Prepared:
 @kernel
 def decide(view: View, advice: Advice) -> int:
     arms, constants, control = view.arms, view.constants, int(view.constants[CONTROL])
-    competing = np.array([arms[k].available and k != control for k in range(len(arms))])
-    rivals = len([k for k in range(len(arms)) if competing[k]])
+    competing, rivals = np.empty(len(arms), np.bool_), 0
+    for k in range(len(arms)):
+        competing[k] = arms[k].available and k != control
+        rivals += competing[k]
     if rivals == 0:
         return in_proportion(view, advice, advice.probabilities)
     nodes = _nodes(len(arms))

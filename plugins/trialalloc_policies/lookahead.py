@@ -15,14 +15,14 @@ from trialalloc.policy import (
     Floats,
     View,
     bracket_order,
+    expected_rate,
+    helper_kernel,
     index_bracket,
     kernel,
-    posterior,
-    posterior_mean,
 )
 
 UNSEEN, PARKED, PASSED = range(3)
-_FIELDS = [(name, "f8") for name in ("lower", "upper", "parked", "moving")]
+_FIELDS = [(name, "f8") for name in ("mean", "lower", "upper", "parked", "moving")]
 # A state that an arm could reach within the block.
 STATE = np.dtype([*_FIELDS, *((name, "i4") for name in ("arm", "successes", "depth", "status"))])
 
@@ -78,18 +78,19 @@ def fill_expected_pulls(
                 expected[arm] += weight * _pulls_within(work, arm, rule[node], others)
 
 
-@kernel
+@helper_kernel
 def _visit(view: View, work: Work, arm: int, depth: int, successes: int) -> int:
     block = work.depths.shape[1]
     position: int = (arm * block * (block + 1) + depth * (depth + 1)) // 2 + successes
     state = work.states[position]
     if state.upper == 0:
         state.arm, state.depth, state.successes = arm, depth, successes
+        state.mean = expected_rate(view.constants, arm, *_counts(view, state))
         _narrow(view, work, position, 1.0)
     return position
 
 
-@kernel
+@helper_kernel
 def _narrow(view: View, work: Work, position: int, tolerance: float) -> None:
     state = work.states[position]
     successes, failures = _counts(view, state)
@@ -111,7 +112,7 @@ def _counts(view: View, state: Any) -> tuple[int, int]:
     return arm.successes + state.successes, arm.failures + state.depth - state.successes
 
 
-@kernel
+@helper_kernel
 def _order(view: View, work: Work, one: int, other: int) -> float:
     first, second = work.states[one], work.states[other]
     while True:
@@ -125,7 +126,7 @@ def _order(view: View, work: Work, one: int, other: int) -> float:
         _narrow(view, work, one if wider else other, order)
 
 
-@kernel
+@helper_kernel
 def _drop_out_of_reach(work: Work, count: int, rooms: Any) -> int:
     """Set how deep each arm could still go inside the block, and forget states beyond that."""
     arms, block = work.depths.shape
@@ -150,7 +151,7 @@ def _drop_out_of_reach(work: Work, count: int, rooms: Any) -> int:
     return kept
 
 
-@kernel
+@helper_kernel
 def _take_highest(view: View, work: Work, count: int, tied: Any) -> tuple[int, int]:
     """Move the parked states of the highest index, at most one an arm, into `tied`."""
     states, parked, top = work.states, work.parked, work.parked[0]
@@ -173,12 +174,11 @@ def _take_highest(view: View, work: Work, count: int, tied: Any) -> tuple[int, i
     return kept, ties
 
 
-@kernel
+@helper_kernel
 def _excursion(view: View, work: Work, start: int, room: int, count: int) -> int:
     """Pull an arm from a parked state until its index is no higher than that state's."""
     origin = work.states[start]
     arm, block = origin.arm, work.depths.shape[1]
-    belief = posterior(view.constants, arm, view.arms[arm].successes, view.arms[arm].failures)
     for depth in range(block):
         work.pulls[arm, depth] = 0.0
     work.depths[arm, origin.depth] -= origin.parked
@@ -202,13 +202,13 @@ def _excursion(view: View, work: Work, start: int, room: int, count: int) -> int
                 continue
             work.pulls[arm, depth] += mass
             if depth + 1 < room:
-                mean = posterior_mean(belief, successes, depth - successes)
+                mean = state.mean
                 work.states[row + depth + 1 + successes].moving += mass * (1 - mean)
                 work.states[row + depth + 2 + successes].moving += mass * mean
     return count
 
 
-@kernel
+@helper_kernel
 def _pulls_within(work: Work, arm: int, gone: float, others: Floats) -> float:
     """The arm's expected pulls at this level that fall inside the block, if each arm tied with it
     has had its turn with the chance `gone`."""

@@ -21,12 +21,11 @@ from trialalloc.policy import (
     Settings,
     Situation,
     View,
+    expected_rate,
     favour_highest,
     hookimpl,
     kernel,
     pack_priors,
-    posterior,
-    posterior_mean,
 )
 from trialalloc.protocol import Protocol
 
@@ -142,8 +141,8 @@ def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
             box[SUCCESSES if fact.value else FAILURES] += 1
         if box[REPORTED] == constants[COHORT]:
             priors = constants[BOXES + 2 * (len(memory) // FIELDS) :]
-            belief = posterior(priors, fact.arm, int(box[SUCCESSES]), int(box[FAILURES]))
-            box[PRIZE] = _rounded(posterior_mean(belief, 0, 0))
+            prize = expected_rate(priors, fact.arm, int(box[SUCCESSES]), int(box[FAILURES]))
+            box[PRIZE] = _rounded(prize)
 
 
 @kernel

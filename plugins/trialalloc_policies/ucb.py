@@ -42,8 +42,8 @@ def prepare(settings: BoundSettings, protocol: Protocol) -> Prepared:
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
-    arms, bounds = view.arms, advice.probabilities
-    scale, outcomes, ready = outcome_sd(view, view.constants[SD]), 0, True
+    arms, bounds, scores, constants = view.arms, advice.probabilities, advice.scores, view.constants
+    scale, outcomes, ready = outcome_sd(view, constants[SD]), 0, True
     for k in range(len(arms)):
         outcomes += arms[k].observed
         ready &= (arms[k].observed > 0) | (not arms[k].available)
@@ -51,11 +51,13 @@ def decide(view: View, advice: Advice) -> int:
         for k in range(len(arms)):
             bounds[k] = arms[k].missing - arms[k].allocated
         return favour_highest(view, advice, bounds)
-    reach = view.constants[EXPLORATION] * view.constants[LOGS + outcomes] * scale**2
+    reach = constants[EXPLORATION] * constants[LOGS + outcomes] * scale**2
     for k in range(len(arms)):
         observed = max(arms[k].observed, 1)
         bounds[k] = (arms[k].total + math.sqrt(reach * observed)) / observed
-        advice.scores[k] = view.constants[SIGN] * bounds[k]
+    if view.explain:
+        for k in range(len(arms)):
+            scores[k] = constants[SIGN] * bounds[k]
     return favour_highest(view, advice, bounds)
 
 

@@ -3,7 +3,7 @@
 Passing a View by value costs about 130 ns in counting references; a pointer to it costs nothing,
 provided that the caller keeps the arrays alive. And loops over the arms cost half as much when the
 compiler knows how many there are. So a *width*, a tuple with an item for each arm, carries that
-number in its type. An empty width leaves it unknown. Uncompiled, all these functions do nothing.
+number in its type. An empty width leaves it unknown. These functions also work uncompiled.
 """
 
 from typing import Any, TypeVar
@@ -41,6 +41,11 @@ def by_reference(fields: Value, width: Width) -> Value:
     return fields
 
 
+def replaced(reference: Value, name: str, value: Any) -> Value:
+    """With one field changed. Compiled, that is done in place, and `name` must be a constant."""
+    return reference._replace(**{name: value})  # type: ignore[attr-defined, no-any-return]
+
+
 def borrowed(array: Value, width: Width) -> Value:
     """The same array, without an owner; and, if the width is known, of that length."""
     return array
@@ -69,21 +74,29 @@ class _Attributes(AttributeTemplate):
 
 
 type_callable(by_reference)(lambda _: lambda fields, width: Reference(fields, len(width)))
+type_callable(replaced)(
+    lambda _: lambda reference, name, value: reference if isinstance(name, types.Literal) else None
+)
 type_callable(borrowed)(lambda _: lambda array, width: array)
 
 
 @lower_builtin(by_reference, types.BaseNamedTuple, types.BaseTuple)
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    pointer = cgutils.alloca_once(builder, arguments[0].type)
-    for position, kind in enumerate(signature.args[0]):
-        value = builder.extract_value(arguments[0], position)
-        slot = cgutils.gep_inbounds(builder, pointer, 0, position)
-        if isinstance(kind, types.Array):  # the rest of a contiguous array follows from these two
-            array = context.make_array(kind)(context, builder, value)
-            stored = context.make_array(kind)(context, builder, ref=slot)
-            stored.data, stored.shape = array.data, array.shape
-        else:
-            builder.store(value, slot)
+    return cgutils.alloca_once_value(builder, arguments[0])
+
+
+@lower_builtin(replaced, Reference, types.StringLiteral, types.Any)
+def _replace(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    (reference, name, given), (pointer, _, value) = signature.args, arguments
+    position = reference.target.fields.index(name.literal_value)
+    slot, kind = cgutils.gep_inbounds(builder, pointer, 0, position), reference.target[position]
+    value = context.cast(builder, value, given, kind)
+    if isinstance(kind, types.Array):  # the rest of a contiguous array follows from these two
+        array = context.make_array(kind)(context, builder, value)
+        stored = context.make_array(kind)(context, builder, ref=slot)
+        stored.data, stored.shape = array.data, array.shape
+    else:
+        builder.store(value, slot)
     return pointer
 
 

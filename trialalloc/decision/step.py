@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from numba.extending import register_jitable
 
-from trialalloc.decision.passing import Width, borrowed, by_reference
+from trialalloc.decision.passing import Width
 from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, Floats, View
 
 # Raise this whenever a change here could alter a decision, and keep the old rules for `verify`.
@@ -41,34 +41,41 @@ def within_batch(rules: Rules, number: int) -> bool:
 def step(
     decide: Callable[[View, Advice], int], rules: Rules, view: View, advice: Advice, final: Floats
 ) -> int:
-    """Fill `advice` from the policy, and `final` with its probabilities after the guardrails."""
-    arms, proposed = borrowed(view.arms, rules.width), advice.probabilities
+    """Fill `advice` from the policy, and `final` with its probabilities after the guardrails.
+
+    `view` and `advice` come from `by_reference`.
+    """
+    arms, proposed = view.arms, advice.probabilities
     if view.number <= rules.burn_in:
         _burn_in(rules.burn_in, view, final)
         return ALLOCATE
     for k in range(len(arms)):
         proposed[k] = 0.0
-    verdict = decide(by_reference(view, rules.width), by_reference(advice, rules.width))
+    verdict = decide(view, advice)
     if verdict == WAIT:
         return WAIT
     if verdict != ALLOCATE and verdict != STOP:
         return NOT_A_VERDICT
-    total, available, valid = 0.0, 0, True
+    total, available = 0.0, 0
     for k in range(len(arms)):
         total += proposed[k]
         available += arms[k].available
-        valid &= (proposed[k] == 0) | (arms[k].available & (proposed[k] > 0))
-    if not (valid and abs(total - 1) <= 1e-9):
+        if proposed[k] < 0 or (not arms[k].available and proposed[k] > 0):
+            return NOT_A_DISTRIBUTION
+    if not abs(total - 1) <= 1e-9:
         return NOT_A_DISTRIBUTION
-    # A mixture, because clipping and renormalising would take an arm back below the floor.
-    floor = rules.floor if verdict == ALLOCATE else 0.0
     for k in range(len(arms)):
-        final[k] = floor * arms[k].available + (1 - available * floor) * proposed[k]
-    if verdict == ALLOCATE and rules.control_share > 0:
+        final[k] = proposed[k]
+    if verdict == STOP:
+        return STOP
+    if rules.floor > 0:  # a mixture: clipping and renormalising would go back below the floor
+        for k in range(len(arms)):
+            final[k] = rules.floor * arms[k].available + (1 - available * rules.floor) * final[k]
+    if rules.control_share > 0:
         _protect_control(rules, view, available, final)
-    if verdict == ALLOCATE and rules.ceiling < 1:
+    if rules.ceiling < 1:
         _cap(max(rules.ceiling, 1 / available), view, final)
-    return verdict
+    return ALLOCATE
 
 
 @_step

@@ -70,6 +70,12 @@ def posterior(packed: NDArray[np.float64], arm: int, successes: int, failures: i
     return belief
 
 
+@unchecked_kernel
+def expected_rate(packed: NDArray[np.float64], arm: int, successes: int, failures: int) -> float:
+    """The posterior mean of one of the arms in `pack_priors`, after these outcomes."""
+    return posterior_mean(posterior(packed, arm, successes, failures), 0, 0)
+
+
 @leaf_kernel
 def is_beta(belief: Belief) -> bool:
     return bool(len(belief) == 1 and belief[0, LOW] == 0 and belief[0, HIGH] == 1)

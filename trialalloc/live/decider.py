@@ -9,15 +9,22 @@ import numpy as np
 
 from trialalloc.compiled import leaf_kernel
 from trialalloc.decision.design import Design
-from trialalloc.decision.step import step, within_batch
+from trialalloc.decision.passing import by_reference
+from trialalloc.decision.step import Rules, step, within_batch
 from trialalloc.errors import DatabaseError
 from trialalloc.live.state import Participant, State
 from trialalloc.live.store import Memory
-from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Fact, Floats, View
+from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Advice, Fact, Floats, View
 from trialalloc.protocol import outcomes
 
-_one_step = leaf_kernel(step)
 _STORED_AS = "<f8"
+
+
+@leaf_kernel
+def _one_step(decide: Any, rules: Rules, view: View, advice: Advice, final: Floats) -> int:
+    return step(
+        decide, rules, by_reference(view, rules.width), by_reference(advice, rules.width), final
+    )
 
 
 class Decider:

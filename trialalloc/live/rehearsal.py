@@ -127,7 +127,8 @@ class Rehearsal:
 
 
 def random_outcome(protocol: Protocol, luck: random.Random, arm: str) -> str:
-    edge = 0.15 * protocol.arms.index(arm)
+    """Success rates are 0.3, 0.5, 0.7 and so on, in the order of the arms."""
+    edge = 0.2 * protocol.arms.index(arm)
     if protocol.outcome.is_normal:
         return repr(luck.gauss(10 + 3 * edge, 2))
-    return SUCCESS if luck.random() < 0.35 + edge else FAILURE
+    return SUCCESS if luck.random() < 0.3 + edge else FAILURE

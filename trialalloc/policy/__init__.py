@@ -1,7 +1,7 @@
 """Everything that a policy plugin imports. docs/writing-a-policy.md is the guide."""
 
-from trialalloc.compiled import kernel
-from trialalloc.index.belief import pack_priors, posterior, posterior_mean
+from trialalloc.compiled import helper_kernel, kernel
+from trialalloc.index.belief import expected_rate, pack_priors
 from trialalloc.index.brackets import BRACKET_CACHE_SIZE, index_bracket
 from trialalloc.plugging import hookimpl
 from trialalloc.policy.contract import Policy, Prepared, Settings, Situation
@@ -46,14 +46,14 @@ __all__ = [
     "best_of_normals",
     "beta_grid",
     "bracket_order",
+    "expected_rate",
     "favour_highest",
     "favour_highest_index",
+    "helper_kernel",
     "hookimpl",
     "in_proportion",
     "index_bracket",
     "kernel",
     "outcome_sd",
     "pack_priors",
-    "posterior",
-    "posterior_mean",
 ]

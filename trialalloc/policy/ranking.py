@@ -2,7 +2,7 @@
 
 import math
 
-from trialalloc.compiled import kernel
+from trialalloc.compiled import helper_kernel, kernel
 from trialalloc.index.brackets import index_bracket
 from trialalloc.policy.sharing import favour_highest
 from trialalloc.policy.view import Advice, View
@@ -60,7 +60,7 @@ def favour_highest_index(view: View, advice: Advice, discount: float, pulls: flo
     return favour_highest(view, advice, advice.probabilities)
 
 
-@kernel
+@helper_kernel
 def _in_doubt(view: View, advice: Advice, leader: int) -> tuple[int, float]:
     """An arm whose bracket must be narrowed, or -1; and to what."""
     lower, upper = advice.scores, advice.probabilities

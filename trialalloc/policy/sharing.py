@@ -9,16 +9,15 @@ from trialalloc.policy.view import ALLOCATE, Advice, Floats, View
 @kernel
 def favour_highest(view: View, advice: Advice, values: Floats) -> int:
     """Share all the probability evenly among the arms with the highest of `values`."""
-    arms, highest, leaders = view.arms, -math.inf, 0
+    arms, chances, highest, leaders = view.arms, advice.probabilities, -math.inf, 0.0
     for k in range(len(arms)):
         highest = max(highest, values[k] if arms[k].available else -math.inf)
     for k in range(len(arms)):
-        leads = arms[k].available & (values[k] == highest)
-        advice.probabilities[k] = leads
-        leaders += leads
+        chances[k] = 1.0 if arms[k].available & (values[k] >= highest) else 0.0
+        leaders += chances[k]
     if leaders > 1:
         for k in range(len(arms)):
-            advice.probabilities[k] /= leaders
+            chances[k] /= leaders
     return ALLOCATE
 
 

@@ -1,6 +1,6 @@
 """The one trial loop. It runs compiled, or from this source when the policy is plain Python.
 
-Several runs advance in step, each in a lane: all decide, then all draw. One participant's decision
+Several runs advance in step, each in a lane. One participant's decision
 has to wait for the last one's outcome, and the processor fills that wait with other lanes' work.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from trialalloc.compiled import inline_kernel, leaf_kernel
-from trialalloc.decision.passing import borrowed
+from trialalloc.decision.passing import borrowed, by_reference, replaced
 from trialalloc.decision.step import Rules, draw, step, within_batch
 from trialalloc.policy import (
     ALLOCATE,
@@ -31,9 +31,14 @@ class Lanes(NamedTuple):
     """The runs in progress, all zero to begin with."""
 
     streams: Integers  # [lane]
-    strata: Integers  # [lane]: of the participant who is being allocated
-    levels: Integers  # [lane, factor]: theirs
-    uniforms: Floats  # [lane, purpose]: theirs
+    extras: tuple[int, ...]  # empty if there are only true rates and counts to deal with
+    # Each lane's current participant.
+    strata: Integers
+    levels: Integers
+    uniforms: Floats
+    arms: Integers
+    values: Floats
+    # Each lane's trial so far.
     margins: Integers  # [lane, factor, level, arm]
     memory: Floats  # [lane, :]
     tables: Floats  # [lane, arm, :]: what is left of the world's queues
@@ -61,58 +66,66 @@ def run_trials(
     output: Output,
 ) -> int:
     """Run a trial for each row of `output.arms`. Returns ALLOCATE, or the verdict at fault."""
-    levels, uniforms = borrowed(lanes.levels, ()), borrowed(lanes.uniforms, ())
-    constants, memory = borrowed(blank.constants, ()), borrowed(lanes.memory, ())
+    constants, memories = borrowed(blank.constants, ()), borrowed(lanes.memory, ())
+    view, given = by_reference(blank, rules.width), by_reference(advice, rules.width)
+    # A tuple's length is part of its type, so a plain design gets a loop with none of the rest.
+    rich = len(lanes.extras) > 0
+    source = world.source if rich else RATES
     for first in range(0, len(output.arms), len(lanes.streams)):
         busy = min(len(lanes.streams), len(output.arms) - first)
+        selected, runs = output.selected[first:], output.arms[first:]
         _reset(lanes, world, seed, first_run + first)
         for number in range(1, world.size + 1):
             for lane in range(busy):
-                if output.selected[first + lane] >= 0:
+                if selected[lane] >= 0:
                     continue
-                stratum = _arrive(world, lanes.streams[lane], number, levels[lane], uniforms[lane])
-                lanes.strata[lane] = stratum
-                lanes.enrolled[lane, stratum] += 1
-                if within_batch(rules, lanes.enrolled[lane, stratum]):
-                    continue
-                view = View(
-                    lanes.enrolled[lane, stratum],
-                    output.arms[first + lane, stratum],
-                    levels[lane],
-                    lanes.margins[lane],
-                    uniforms[lane],
-                    constants,
-                    memory[lane],
-                    blank.scratch,
-                    False,
-                )
-                final = borrowed(lanes.final[lane, stratum], rules.width)
-                verdict = step(decide, rules, view, advice, final)
-                if verdict == STOP:
-                    share = uniform(lanes.streams[lane], number, DRAW)
-                    output.selected[first + lane] = draw(final, share)
-                elif verdict != ALLOCATE:
-                    return verdict
-            for lane in range(busy):
-                if output.selected[first + lane] >= 0:
-                    continue
-                stream, stratum = lanes.streams[lane], lanes.strata[lane]
-                final = borrowed(lanes.final[lane, stratum], rules.width)
-                if world.source == TAPE:
+                stream, stratum, place = lanes.streams[lane], 0, number
+                if rich:
+                    levels, uniforms = lanes.levels[lane], lanes.uniforms[lane]
+                    lanes.strata[lane] = stratum = _arrive(world, stream, number, levels, uniforms)
+                    place = lanes.enrolled[lane, stratum] + 1
+                    view = replaced(replaced(view, "levels", levels), "uniforms", uniforms)
+                    view = replaced(view, "margins", lanes.margins[lane])
+                    view = replaced(view, "memory", memories[lane])
+                final = borrowed(lanes.final[lane if rich else 0, stratum], rules.width)
+                if not (rich and within_batch(rules, place)):
+                    view = replaced(replaced(view, "number", place), "arms", runs[lane, stratum])
+                    verdict = step(decide, rules, view, given, final)
+                    if verdict == STOP:
+                        selected[lane] = draw(final, uniform(stream, number, DRAW))
+                        continue
+                    if verdict != ALLOCATE:
+                        return verdict
+                if source == TAPE:
                     arm, value = int(world.table[number - 1, 0]), world.table[number - 1, 1]
                     for k in range(len(final)):
                         output.advised[number - 1, k] = final[k]
                 else:
                     arm = draw(final, uniform(stream, number, DRAW))
-                    value = _outcome(world, lanes.tables, lane, arm, stream, number)
-                _tally(output.arms[first + lane, stratum], arm, value, world.is_normal)
-                for factor in range(levels.shape[1]):
-                    lanes.margins[lane, factor, levels[lane, factor], arm] += 1
-                if memory.shape[1]:
-                    kind, value = (MISSING, 0.0) if math.isnan(value) else (OBSERVED, value)
-                    own, extra = levels[lane], uniforms[lane]
-                    observe(Fact(ASSIGNED, number, arm, 0.0, own, extra), constants, memory[lane])
-                    observe(Fact(kind, number, arm, value, own, extra), constants, memory[lane])
+                    value = _outcome(source, world.table, lanes.tables, lane, arm, stream, number)
+                lanes.arms[lane], lanes.values[lane] = arm, value
+            for lane in range(busy):
+                if selected[lane] >= 0:
+                    continue
+                arm, value, stratum = (
+                    lanes.arms[lane],
+                    lanes.values[lane],
+                    lanes.strata[lane] * rich,
+                )
+                _tally(runs[lane, stratum], arm, value, rich and world.is_normal)
+                if rich:
+                    lanes.enrolled[lane, stratum] += 1
+                    own, extra = (
+                        borrowed(lanes.levels[lane], ()),
+                        borrowed(lanes.uniforms[lane], ()),
+                    )
+                    for factor in range(len(own)):
+                        lanes.margins[lane, factor, own[factor], arm] += 1
+                    if memories.shape[1]:
+                        kind, value = (MISSING, 0.0) if math.isnan(value) else (OBSERVED, value)
+                        memory = memories[lane]
+                        observe(Fact(ASSIGNED, number, arm, 0.0, own, extra), constants, memory)
+                        observe(Fact(kind, number, arm, value, own, extra), constants, memory)
     return ALLOCATE
 
 
@@ -143,16 +156,18 @@ def _arrive(world: World, stream: int, number: int, levels: Integers, uniforms: 
 
 
 @inline_kernel
-def _outcome(world: World, left: Floats, lane: int, arm: int, stream: int, number: int) -> float:
-    share, table = uniform(stream, number, OUTCOME), world.table
-    if world.source == RATES:
+def _outcome(
+    source: int, table: Floats, left: Floats, lane: int, arm: int, stream: int, number: int
+) -> float:
+    share = uniform(stream, number, OUTCOME)
+    if source == RATES:
         return 1.0 * bool(share < table[arm, 0])
-    if world.source == NORMALS:  # by Box and Muller's method
+    if source == NORMALS:  # by Box and Muller's method
         angle = 2 * math.pi * uniform(stream, number, ANGLE)
         return float(
             table[arm, 0] + table[arm, 1] * math.sqrt(-2 * math.log1p(-share)) * math.cos(angle)
         )
-    if world.source != QUEUES:
+    if source != QUEUES:
         return float(table[arm, 1 + int(share * table[arm, 0])])
     # Taking a donor at random, and closing the gap, is taking the head of a shuffled queue.
     waiting = int(left[lane, arm, 0])

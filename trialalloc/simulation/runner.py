@@ -20,7 +20,7 @@ from trialalloc.index import checks
 from trialalloc.policy import WAIT, Floats
 from trialalloc.policy.view import ARM
 from trialalloc.simulation.loop import Lanes, Output, run_trials
-from trialalloc.simulation.worlds import QUEUES, TAPE, World
+from trialalloc.simulation.worlds import QUEUES, RATES, TAPE, World
 from trialalloc.statistics.moments import Estimate, Moments
 from trialalloc.text import quoted
 
@@ -71,11 +71,20 @@ class Runner:
         output.arms["available"] = True
         queues = world.table.shape if world.source == QUEUES else (0, 0)
         width = 1 if design.prepared.scratch_follows_trial else min(LANES, runs)
+        extras = (
+            len(view.levels),
+            len(view.uniforms),
+            len(view.memory),
+            design.rules.update_every - 1,
+        )
         lanes = Lanes(
             streams=np.zeros(width, np.int64),
+            extras=(0,) if any(extras) or world.source != RATES else (),
             strata=np.zeros(width, np.int64),
             levels=np.zeros((width, len(view.levels)), np.int64),
             uniforms=np.zeros((width, len(view.uniforms))),
+            arms=np.zeros(width, np.int64),
+            values=np.zeros(width),
             margins=np.zeros((width, *view.margins.shape), np.int64),
             memory=np.zeros((width, len(view.memory))),
             tables=np.zeros((width, *queues)),
