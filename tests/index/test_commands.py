@@ -70,11 +70,20 @@ def test_a_bad_chain_file_names_its_fault(cli, old, new, cause):
     assert cause in cli("index", "markov", "c.csv", "--discount", 0.5, status=1)
 
 
-def test_slow_work_shows_a_bar_and_stops_on_ctrl_c():
+@pytest.mark.parametrize(
+    ("command", "label"),
+    [
+        ("index table --size 1000 --discount 0.9999 --tolerance 1e-5", b"Computing"),
+        ("simulate {examples}/sepsis.toml --rates 0.3,0.5 --runs 100000000", b"Simulating"),
+    ],
+)
+def test_slow_work_shows_a_bar_and_stops_on_ctrl_c(command, label):
     screen, terminal = pty.openpty()
-    command = "-m trialalloc index table --size 1000 --discount 0.9999 --tolerance 1e-5"
+    words = [
+        word.format(examples=Path(__file__).parents[2] / "examples") for word in command.split()
+    ]
     process = subprocess.Popen(
-        [sys.executable, *command.split()],
+        [sys.executable, "-m", "trialalloc", *words],
         stderr=terminal,
         env=os.environ | {"TERM": "xterm"},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
@@ -82,7 +91,7 @@ def test_slow_work_shows_a_bar_and_stops_on_ctrl_c():
     os.close(terminal)
     try:
         shown = b""
-        while b"Computing" not in shown:
+        while label not in shown:
             shown += os.read(screen, 1024)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 1

@@ -11,6 +11,7 @@ import trialalloc
 from trialalloc.cli import options
 from trialalloc.cli.comparisons import show_replay, show_simulation
 from trialalloc.cli.output import paragraph, report
+from trialalloc.cli.progress import progress_bar
 
 setting = click.option(
     "--set",
@@ -80,7 +81,9 @@ def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> Non
     """Simulate designs, beside equal allocation."""
     if len(arguments["rates"] or arguments["means"] or ()) < 2:
         raise click.UsageError("Give --rates, or --means, for each arm: 0.3,0.5 with no spaces.")
-    report(trialalloc.simulate(protocols, **arguments), as_json, show_simulation)
+    with progress_bar("Simulating") as progress:
+        simulation = trialalloc.simulate(protocols, **arguments, progress=progress)
+    report(simulation, as_json, show_simulation)
 
 
 @click.command(cls=options.Variadic)
@@ -110,9 +113,8 @@ def replay(as_json: bool, **arguments: Any) -> None:
     """Replay a recorded trial from a CSV file."""
     if not arguments["protocol"] and not arguments["policy"]:
         raise click.UsageError("Give --policy or --protocol.")
-    replayed = trialalloc.replay(
-        **arguments,
-    )
+    with progress_bar("Replaying") as progress:
+        replayed = trialalloc.replay(**arguments, progress=progress)
     report(replayed, as_json, show_replay)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
+from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource, Tally
 from trialalloc.protocol.design import MAX_SIZE
 from trialalloc.records.table import Records, Values, read_measurements, read_records
@@ -59,6 +60,7 @@ def replay(
     runs: int = 1_000,
     seed: int | None = None,
     workers: int | None = None,
+    progress: Progress = unreported,
 ) -> Replay:
     """Replay a CSV file under each named `policy`, with `settings`, and each whole `protocol`.
 
@@ -72,7 +74,7 @@ def replay(
         raise InvalidInputError(f'The method must be "queues" or "shadow", not {method!r}.')
     if not names and (settings or not protocols):
         raise InvalidInputError("Name a policy to replay, or give a protocol with no settings.")
-    effort = Effort.checked(runs, seed, workers)
+    effort = Effort.checked(runs, seed, workers, progress)
     is_normal = _is_normal(protocols, success, better)
     if is_normal:
         records = read_measurements(file, arm, outcome, missing)
@@ -92,7 +94,10 @@ def replay(
     if method == "queues":
         protocols = [cut_to(each, horizon) for each in protocols]
         designs = [Design(each) for each in protocols + baselines(protocols)]
-        results = [_by_queues(design, records, effort) for design in designs]
+        results = [
+            _by_queues(design, records, effort.part(k, len(designs)))
+            for k, design in enumerate(designs)
+        ]
     else:
         shadows = [shadow(Design(each), records.participants, effort.seed) for each in protocols]
     assumes = ASSUMPTIONS[method].format(smallest=smallest)

@@ -32,6 +32,7 @@ class Lanes(NamedTuple):
 
     streams: Integers  # [lane]
     extras: tuple[int, ...]  # empty if there are only true rates and counts to deal with
+    abandoned: Integers  # another thread sets its one entry when the results are no longer wanted
     # Each lane's current participant.
     strata: Integers
     levels: Integers
@@ -76,6 +77,8 @@ def run_trials(
         selected, runs = output.selected[first:], output.arms[first:]
         _reset(lanes, world, seed, first_run + first)
         for number in range(1, world.size + 1):
+            if lanes.abandoned[0]:
+                return ALLOCATE
             for lane in range(busy):
                 if selected[lane] >= 0:
                     continue

@@ -36,7 +36,7 @@ class Result:
 def evaluate(design: Design, world: World, effort: Effort) -> Result:
     protocol, runner, count = design.protocol, Runner(design), len(design.protocol.arms)
     measure = functools.partial(_measure, protocol)
-    rejection, enrolled, total, mean, *by_arm = runner.estimate(world, effort, measure)
+    rejection, enrolled, total, mean, *by_arm = runner.estimate(world, effort.part(0, 2), measure)
     null, is_normal = null_of(world, protocol.control_number), protocol.outcome.is_normal
     truth = protocol.outcome.sign * true_means(world) + 0.0
     return Result(
@@ -50,7 +50,9 @@ def evaluate(design: Design, world: World, effort: Effort) -> Result:
         success_rate=None if is_normal else mean,
         mean=mean if is_normal else None,
         rejection=rejection,
-        type_i_error=rejection if null is None else runner.estimate(null, effort, measure)[0],
+        type_i_error=rejection
+        if null is None
+        else runner.estimate(null, effort.part(1, 2), measure)[0],
         share=dict(zip(protocol.arms, by_arm[:count], strict=True)),
         selected=dict(zip(protocol.arms, by_arm[count:], strict=True)),
     )

@@ -1,14 +1,12 @@
 """Runs the trial loop in chunks, on threads."""
 
-import functools
+import itertools
 import math
-import operator
 import os
 import secrets
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -17,7 +15,8 @@ from trialalloc.decision import passing
 from trialalloc.decision.design import Design
 from trialalloc.errors import PolicyError
 from trialalloc.index import checks
-from trialalloc.policy import WAIT, Floats
+from trialalloc.index.waiting import Progress, unreported
+from trialalloc.policy import WAIT, Advice, Floats, View
 from trialalloc.policy.view import ARM
 from trialalloc.simulation.loop import Lanes, Output, run_trials
 from trialalloc.simulation.worlds import QUEUES, RATES, TAPE, World
@@ -34,9 +33,16 @@ class Effort:
     runs: int
     seed: int
     workers: int
+    progress: Progress = unreported
+
+    def part(self, position: int, parts: int) -> "Effort":
+        """For one of several equal parts of the work."""
+        return replace(self, progress=lambda share: self.progress((position + share) / parts))
 
     @classmethod
-    def checked(cls, runs: int, seed: int | None, workers: int | None) -> "Effort":
+    def checked(
+        cls, runs: int, seed: int | None, workers: int | None, progress: Progress
+    ) -> "Effort":
         if seed is None:
             seed = secrets.randbelow(10**9)
         if workers is None:
@@ -45,23 +51,26 @@ class Effort:
             checks.count(runs, "runs", 1, MAX_RUNS),
             checks.count(seed, "seed", 0, 2**63 - 1),
             checks.count(workers, "workers", 1, 256),
+            progress,
         )
 
 
 class Runner:
-    """Runs one design. Each thread keeps its arrays, so the policy's cache stays warm."""
+    """Runs one design. Its arrays are used again, so the policy's cache stays warm."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self._arrays = threading.local()
+        self._spare: list[tuple[View, Advice, Floats]] = []
+        self._abandoned = np.zeros(1, np.int64)
         within = design.protocol.guardrails.adapt_within
         self._strata = math.prod(design.protocol.stratum_shape(within))
 
     def run(self, world: World, seed: int, first_run: int, runs: int) -> Output:
         design, protocol = self.design, self.design.protocol
-        if not hasattr(self._arrays, "workspace"):
-            self._arrays.workspace = design.workspace()
-        view, advice, _ = self._arrays.workspace
+        try:
+            view, advice, _ = workspace = self._spare.pop()
+        except IndexError:
+            view, advice, _ = workspace = design.workspace()
         arms = len(protocol.arms)
         output = Output(
             arms=np.zeros((runs, self._strata, arms), ARM).view(np.recarray),
@@ -80,6 +89,7 @@ class Runner:
         lanes = Lanes(
             streams=np.zeros(width, np.int64),
             extras=(0,) if any(extras) or world.source != RATES else (),
+            abandoned=self._abandoned,
             strata=np.zeros(width, np.int64),
             levels=np.zeros((width, len(view.levels)), np.int64),
             uniforms=np.zeros((width, len(view.uniforms))),
@@ -101,6 +111,7 @@ class Runner:
             raise PolicyError(
                 f"The policy {quoted(design.policy.name)} waits although no outcome is pending."
             )
+        self._spare.append(workspace)
         return output
 
     def estimate(
@@ -113,15 +124,15 @@ class Runner:
             runs = min(chunk, effort.runs - first_run)
             return Moments.of(measure(self.run(world, effort.seed, first_run, runs)))
 
-        chunks = _in_order(moments, range(0, effort.runs, chunk), effort.workers)
-        return functools.reduce(operator.add, chunks).estimates()
-
-
-def _in_order(work: Callable[[int], Moments], jobs: range, workers: int) -> Iterator[Moments]:
-    if workers == 1 or len(jobs) == 1:
-        yield from map(work, jobs)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        batch = 64 * workers  # keeps the queue of jobs, and so the memory, bounded
-        for first in range(0, len(jobs), batch):
-            yield from pool.map(work, jobs[first : first + batch])
+        starts, ahead = range(0, effort.runs, chunk), 64 * effort.workers  # bounds the memory
+        with ThreadPoolExecutor(effort.workers) as pool:
+            batches = (starts[first : first + ahead] for first in range(0, len(starts), ahead))
+            chunks = itertools.chain.from_iterable(pool.map(moments, batch) for batch in batches)
+            try:
+                for total in itertools.accumulate(chunks):
+                    effort.progress(total.runs / effort.runs)
+            except BaseException:
+                self._abandoned[0] = 1
+                pool.shutdown(cancel_futures=True)
+                raise
+        return total.estimates()

@@ -9,6 +9,7 @@ import numpy as np
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
+from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
 from trialalloc.simulation.results import Result, baselines, evaluate
 from trialalloc.simulation.runner import Effort
@@ -33,17 +34,21 @@ def simulate(
     seed: int | None = None,
     workers: int | None = None,
     baseline: bool = True,
+    progress: Progress = unreported,
 ) -> Simulation:
     """Run each protocol `runs` times, with true success `rates` in the order of its arms.
 
     For a normal outcome, give `means`, and an `sd` (or one for each arm) unless the protocol has.
     A seed gives the same results for any number of `workers` (threads; by default one a core).
     """
-    protocols, effort = Protocol.several(protocol), Effort.checked(runs, seed, workers)
+    protocols, effort = Protocol.several(protocol), Effort.checked(runs, seed, workers, progress)
     everything = protocols + (baselines(protocols) if baseline else [])
     worlds = [_world(each, protocols[0], rates, means, sd) for each in everything]
     designs = [Design(each) for each in everything]
-    results = [evaluate(*pair, effort) for pair in zip(designs, worlds, strict=True)]
+    results = [
+        evaluate(design, worlds[k], effort.part(k, len(designs)))
+        for k, design in enumerate(designs)
+    ]
     return Simulation(effort.runs, effort.seed, results)
 
 
