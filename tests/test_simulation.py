@@ -1,9 +1,11 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from helpers import protocol
-from trialalloc import InvalidInputError, simulate
+from trialalloc import InvalidInputError, index, simulate
 from trialalloc.statistics.comparisons import any_rejection
 
 # By exact enumeration at rates (0.3, 0.5): successes, their sd, share on arm 2, power, size.
@@ -26,6 +28,89 @@ def test_simulation_agrees_with_exact_enumeration(policy, size, floor, exact):
     estimates = [result.successes, result.share["b"], result.rejection, result.type_i_error]
     for estimate, truth in zip(estimates, [mean, *others], strict=True):
         assert estimate.mean == pytest.approx(truth, abs=4 * estimate.se)
+
+
+@pytest.mark.parametrize(("policy", "size", "floor", "exact"), EXACT)
+def test_exact_evaluation_matches_the_reference(policy, size, floor, exact):
+    design = protocol(policy, size=size, guardrails={"min_probability": floor})
+    (r,) = simulate(design, [0.3, 0.5], exact=True, baseline=False).results
+    found = (
+        r.successes.mean,
+        r.successes.sd,
+        r.share["b"].mean,
+        r.rejection.mean,
+        r.type_i_error.mean,
+    )
+    assert found == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("size", "mean", "variance"),
+    [(60, 27.667781619675154, 23.650456467947016), (148, 70.69569220064595, 63.42363974327275)],
+)
+def test_the_optimal_design_exactly_as_in_binarybandit(size, mean, variance):
+    result = simulate(protocol("optimal", size=size), [0.3, 0.5], exact=True).results[0]
+    assert (result.successes.mean, result.successes.sd**2) == pytest.approx(
+        (mean, variance), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("chance", [1, 0.8])
+def test_the_optimal_policys_thresholds_earn_the_value_of_the_induction(chance):
+    points = {"a": ([0.1, 0.5, 0.9], [0.2, 0.5, 0.3]), "b": ([0.45, 0.6], [0.5, 0.5])}
+    prior = {"arms": {arm: {"rates": r, "weights": w} for arm, (r, w) in points.items()}}
+    design = protocol("optimal", size=90, settings={"probability": chance}, prior=prior)
+    pairs = list(itertools.product(points["a"][0], points["b"][0]))
+    results = simulate(design, pairs, exact=True, baseline=False).results
+    earned = np.outer(points["a"][1], points["b"][1]).ravel() @ [r.successes.mean for r in results]
+    assert earned == pytest.approx(index.optimal_design(90, design.priors, chance).value, abs=1e-8)
+
+
+@pytest.mark.parametrize("policy", ["thompson", "robbins", "dbcd", "ucb"])
+def test_simulation_agrees_with_exact_evaluation_under_guardrails(policy):
+    guardrails = {"burn_in": 5, "min_probability": 0.05, "control_share": 0.2}
+    design = protocol(policy, size=30, control="b", guardrails=guardrails)
+    exact, simulated = (
+        simulate(design, [[0.7, 0.3], [1, 0.5]], runs=20_000, seed=1, exact=exact).results
+        for exact in (True, False)
+    )
+    for truth, result in zip(exact, simulated, strict=True):
+        for name in ("successes", "rejection", "type_i_error"):
+            estimate = getattr(result, name)
+            assert getattr(truth, name).mean == pytest.approx(
+                estimate.mean, abs=4 * estimate.se + 1e-4
+            )
+
+
+def test_the_worst_type_i_error_is_the_highest_over_common_rates():
+    rates = [[rate / 50] * 2 for rate in range(1, 50)]
+    results = simulate(protocol(size=40), rates, exact=True, baseline=False).results
+    highest = max(results, key=lambda result: result.rejection.mean)
+    assert highest.worst_type_i_error.value == pytest.approx(highest.rejection.mean, abs=1e-3)
+    assert highest.worst_type_i_error.rate == pytest.approx(highest.truth["a"], abs=0.02)
+
+
+def test_a_policy_in_plain_python_is_evaluated_exactly(install_policy):
+    install_policy(
+        "return in_proportion(view, advice, 1 + view.arms.total)", declared="counts_only=True"
+    )
+    result = simulate(protocol("custom", size=2), [0, 1], exact=True).results[0]
+    assert result.successes.mean == pytest.approx(1 / 2 + (2 / 3 + 1 / 2) / 2)
+
+
+@pytest.mark.parametrize(
+    ("design", "cause"),
+    [
+        (protocol(arms="abc"), "more than two arms"),
+        (protocol("blocks"), "more than the counts"),
+        (protocol(guardrails={"update_every": 2}), "batches"),
+        (protocol(size=1001), "over 1,000"),
+        (protocol("vector-at-a-time", settings={"stop_at": 2}), "can stop the trial"),
+    ],
+)
+def test_a_design_that_cannot_be_treated_exactly_is_refused(design, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        simulate(design, [0.5] * len(design.arms), exact=True)
 
 
 @pytest.mark.parametrize("policy", ["gittins", "blocks"])

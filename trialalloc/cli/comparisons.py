@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from itertools import groupby
 from typing import Any
 
@@ -16,17 +17,33 @@ STEPS_SHOWN = 30
 
 
 def show_simulation(simulation: trialalloc.Simulation) -> None:
-    first = simulation.results[0]
-    truth = ", ".join(f"{arm} {value:g}" for arm, value in first.truth.items())
-    measure, kind = ("mean", "means") if first.mean else ("successes", "rates")
-    paragraph(f"{simulation.runs:,} runs with seed {simulation.seed}. True {kind}: {truth}.")
+    exact, is_normal = simulation.runs is None, simulation.results[0].mean is not None
+    measure, kind = ("mean", "means") if is_normal else ("successes", "rates")
     columns = {measure: measure, "rejects": "rejection", "type I error": "type_i_error"}
-    _show_results(simulation.results, columns)
+    click.echo(
+        "Exact results." if exact else f"{simulation.runs:,} runs with seed {simulation.seed}."
+    )
+    scenarios = defaultdict(list)
+    for result in simulation.results:
+        scenarios[frozenset(result.truth.items())].append(result)
+    for results in scenarios.values():
+        truth = ", ".join(f"{arm} {value:g}" for arm, value in results[0].truth.items())
+        paragraph(f"True {kind}: {truth}.")
+        _show_results(results, columns)
+    for design, worst in dict.fromkeys(
+        (r.design, r.worst_type_i_error) for r in simulation.results
+    ):
+        if worst:
+            paragraph(
+                f"{design}: worst type I error {worst.value:.4f}, at a rate of {worst.rate:g}."
+            )
     tests = " or the ".join(dict.fromkeys(result.test for result in simulation.results))
     paragraph(
-        f'Monte Carlo errors are in brackets. "Rejects" is how often the {tests} does so; '
-        'it cannot when an arm is empty. "Type I error" is the same, were every arm as good as '
-        "control. Adaptive allocation can raise that above the nominal level."
+        "Monte Carlo errors are in brackets. "
+        * (not exact)
+        + f'"Rejects" is how often the {tests} does so; it cannot when an arm is empty. "Type I '
+        'error" is the same, were every arm as good as control. Adaptive allocation can raise that '
+        "above the nominal level."
     )
 
 
@@ -80,7 +97,9 @@ def _show_results(results: list[Any], columns: dict[str, str]) -> None:
 
 def _figure(estimate: Any) -> str:
     """The mean, to the first digit of its error."""
-    digits = min(max(-math.floor(math.log10(estimate.se or 1e-3)), 0), 5)
+    if estimate.se == 0:
+        return f"{estimate.mean:.4f}"
+    digits = min(max(-math.floor(math.log10(estimate.se)), 0), 5)
     return f"{estimate.mean:.{digits}f} ({estimate.se:.{digits}f})"
 
 

@@ -69,17 +69,22 @@ def new(policy: str) -> None:
 @click.argument("protocols", nargs=-1, required=True, metavar="PROTOCOL...")
 @click.option(
     "--rates",
+    multiple=True,
     type=options.Numbers(),
     metavar="P,P,...",
-    help="True success rates, in the order of the arms.",
+    help="True success rates, in the order of the arms. Repeat it for several scenarios.",
 )
-@click.option("--means", type=options.Numbers(), help="True means, for a normal outcome.")
+@click.option(
+    "--means", multiple=True, type=options.Numbers(), help="True means, for a normal outcome."
+)
 @click.option("--sd", type=options.Numbers(), help="Its true sd, or one for each arm.")
+@click.option("--exact", is_flag=True, help="Enumerate a two-arm design: no Monte Carlo error.")
 @options.effort(runs=10_000)
 @options.as_json
 def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Simulate designs, beside equal allocation."""
-    if len(arguments["rates"] or arguments["means"] or ()) < 2:
+    arguments |= {truth: arguments[truth] or None for truth in ("rates", "means")}
+    if min(map(len, arguments["rates"] or arguments["means"] or [()])) < 2:
         raise click.UsageError("Give --rates, or --means, for each arm: 0.3,0.5 with no spaces.")
     with progress_bar("Simulating") as progress:
         simulation = trialalloc.simulate(protocols, **arguments, progress=progress)

@@ -17,6 +17,12 @@ from trialalloc.statistics.moments import Estimate
 
 
 @dataclass(frozen=True)
+class WorstCase:
+    value: float
+    rate: float  # common to the arms
+
+
+@dataclass(frozen=True)
 class Result:
     design: str
     policy: str
@@ -31,6 +37,7 @@ class Result:
     type_i_error: Estimate  # the same, were every arm as good as control
     share: dict[str, Estimate]
     selected: dict[str, Estimate]  # how often the policy stops the trial and selects each arm
+    worst_type_i_error: WorstCase | None = None  # from exact evaluation
 
 
 def evaluate(design: Design, world: World, effort: Effort) -> Result:

@@ -5,57 +5,76 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
+from trialalloc.simulation.exact import evaluate_exactly, require_exact
 from trialalloc.simulation.results import Result, baselines, evaluate
 from trialalloc.simulation.runner import Effort
-from trialalloc.simulation.worlds import NORMALS, RATES, World, world_of
+from trialalloc.simulation.worlds import NORMALS, RATES, World, true_means, world_of
 from trialalloc.text import fold, quoted
 
 
 @dataclass(frozen=True)
 class Simulation:
-    runs: int
-    seed: int
-    results: list[Result]  # in the order of the protocols, with equal allocation last
+    runs: int | None  # None if it is exact
+    seed: int | None
+    results: list[Result]  # for each design, each scenario; equal allocation last
 
 
 def simulate(
     protocol: ProtocolSource | Sequence[ProtocolSource],
-    rates: Sequence[float] | None = None,
+    rates: ArrayLike | None = None,
     *,
-    means: Sequence[float] | None = None,
+    means: ArrayLike | None = None,
     sd: float | Sequence[float] | None = None,
     runs: int = 10_000,
     seed: int | None = None,
     workers: int | None = None,
     baseline: bool = True,
+    exact: bool = False,
     progress: Progress = unreported,
 ) -> Simulation:
     """Run each protocol `runs` times, with true success `rates` in the order of its arms.
 
     For a normal outcome, give `means`, and an `sd` (or one for each arm) unless the protocol has.
+    Either may be a list of several scenarios. `exact` enumerates a two-arm design instead.
     A seed gives the same results for any number of `workers` (threads; by default one a core).
     """
     protocols, effort = Protocol.several(protocol), Effort.checked(runs, seed, workers, progress)
-    everything = protocols + (baselines(protocols) if baseline else [])
-    worlds = [_world(each, protocols[0], rates, means, sd) for each in everything]
-    designs = [Design(each) for each in everything]
-    results = [
-        evaluate(design, worlds[k], effort.part(k, len(designs)))
-        for k, design in enumerate(designs)
-    ]
-    return Simulation(effort.runs, effort.seed, results)
+    designs = [Design(each) for each in protocols + (baselines(protocols) if baseline else [])]
+    for design in designs * exact:
+        require_exact(design)
+    scenarios = [(each, other) for each in _several(rates) for other in _several(means)]
+    worlds = [[_world(d.protocol, protocols[0], *s, sd) for s in scenarios] for d in designs]
+    results = []
+    for k, (design, own) in enumerate(zip(designs, worlds, strict=True)):
+        part = effort.part(k, len(designs))
+        if exact:
+            results += evaluate_exactly(design, [true_means(world) for world in own], part.progress)
+        else:
+            results += [evaluate(design, w, part.part(j, len(own))) for j, w in enumerate(own)]
+    return (
+        Simulation(None, None, results) if exact else Simulation(effort.runs, effort.seed, results)
+    )
+
+
+def _several(truth: Any) -> list[Any]:
+    """One value for each arm is one scenario; a list of those is several."""
+    nested = isinstance(truth, Sequence | np.ndarray) and len(truth) and np.ndim(truth[0]) == 1
+    return list(truth) if nested else [truth]
 
 
 def _world(protocol: Protocol, first: Protocol, rates: Any, means: Any, sd: Any) -> World:
     kind, arms = protocol.outcome, len(protocol.arms)
     name, given, other = (
-        ("means", means, rates) if kind.is_normal else ("rates", rates, means or sd)
+        ("means", means, rates)
+        if kind.is_normal
+        else ("rates", rates, sd if means is None else means)
     )
     if given is None or other is not None:
         raise InvalidInputError(f"{quoted(protocol.name)} has a {kind.type} outcome: give {name}.")
