@@ -1,11 +1,7 @@
 """Prints the comparison in docs/choosing-a-policy.md."""
 
-from statistics import fmean
-
 import trialalloc
 from timing import row
-from trialalloc.decision.design import Design
-from trialalloc.live.rehearsal import Rehearsal
 
 FLOOR = {"guardrails": {"min_probability": 0.1}}
 BURN_IN = {"guardrails": {"burn_in": 20}}
@@ -29,14 +25,11 @@ for name, variant, keys in DESIGNS:
     (result,) = trialalloc.simulate(
         protocol, [0.3, 0.5], runs=40_000, seed=1, baseline=False
     ).results
-    design = Design(protocol)
-    moments = (trial for seed in range(40) for trial in Rehearsal(design).play(seed, untidy=False))
-    guessed = fmean(max(trial.decide().chances.values()) for trial in moments)
     row(
         f"`{name}`{variant}",
         f"{result.successes.mean:.1f}",
         f"{result.share['b'].mean:.0%}",
         f"{result.rejection.mean:.2f}",
         f"{result.type_i_error.mean:.3f}",
-        f"{guessed:.0%}",
+        f"{result.predictability.mean:.0%}",
     )

@@ -5,11 +5,11 @@ import weakref
 
 import sqlalchemy as sa
 
-from trialalloc import Protocol, Trial, WaitError
+from trialalloc import Protocol, Scenario, Trial, WaitError
 from trialalloc.decision.design import Design
 from trialalloc.retrospective.shadow import shadow
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.worlds import RATES, world_of
+from trialalloc.simulation.simulate import world_for
 
 POLICIES = [
     "blocks",
@@ -56,7 +56,7 @@ def quick_trial(*args, **kwargs):
 
 def final_counts(design, rates, runs):
     """Each simulated run's arm sizes."""
-    world = world_of(design, RATES, [[rate] for rate in rates])
+    world = world_for(Scenario(rates=rates), design, design)
     return Runner(Design(design)).run(world, 1, 0, runs).arms["allocated"].sum(axis=1)
 
 

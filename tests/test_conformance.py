@@ -29,7 +29,7 @@ def test_every_built_in_policy_conforms(name, settings):
 
 def test_a_sound_policy_in_plain_python_conforms(install_policy):
     install_policy(SOUND, declared="counts_only=True")
-    assert set(testing.check_policy("custom").checks.values()) == {"passed"}
+    assert set(testing.check_policy("custom").checks.values()) == {"passed", "not declared"}
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,8 @@ def test_a_sound_policy_in_plain_python_conforms(install_policy):
             "return favour_highest(view, advice, view.arms.total + [0.5, 0.1, 0][:len(view.arms)])",
             "",
         ),
+        ("memory is used", SOUND, "prepare=lambda *_: Prepared(memory=1), observe=lambda *_: None"),
+        ("explanation", SOUND, "reason=lambda _, situation: situation.nothing"),
         ("live as simulated", f"if view.explain: view.arms.failures *= 0\n    {SOUND}", ""),
     ],
 )

@@ -139,6 +139,7 @@ def test_every_guardrail_at_once_is_the_same_live_verified_and_simulated(policy)
         ("thompson", {"update_every": 201}, "larger than the trial's size"),
         ("thompson", {"adapt_within": ["sex"]}, '"sex" is not a factor'),
         ("drop-the-loser", {"update_every": 5}, "update_every would corrupt"),
+        ("dbcd", {"update_every": 5}, "needs a burn_in"),
         ("flgi", {"update_every": 5}, "update_every would corrupt"),
         ("whittle", {"adapt_within": ["site"]}, "adapt_within would corrupt"),
         ("minimisation", {"max_probability": 0.9}, "max_probability would corrupt"),

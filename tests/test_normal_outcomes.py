@@ -9,7 +9,7 @@ from scipy import stats
 from helpers import advice_after, enrol, protocol, quick_trial, run_untidily
 from trialalloc import InvalidInputError, Trial, index, replay, simulate
 from trialalloc.protocol import Measurements
-from trialalloc.statistics.comparisons import any_t_rejection
+from trialalloc.statistics.comparisons import normal_p_value
 
 ADAPTIVE = ["thompson", "dbcd", "ucb", "gittins"]
 
@@ -46,13 +46,13 @@ def test_the_power_and_size_of_equal_arms_are_the_t_tests():
 
 
 @pytest.mark.parametrize("statistic", ["score", "difference"])
-def test_the_t_tests_reject_when_scipys_do(statistic):
+def test_the_t_tests_are_scipys(statistic):
     luck = np.random.default_rng(1)
     arms = luck.normal(0, 3, (300, 5)), luck.normal(2, 1, (300, 12))
-    expected = stats.ttest_ind(*arms, axis=1, equal_var=statistic == "score").pvalue <= 0.05
+    expected = stats.ttest_ind(*arms, axis=1, equal_var=statistic == "score").pvalue
     counts, means = np.tile([5, 12], (300, 1)), np.transpose([arm.mean(axis=1) for arm in arms])
     spreads = np.transpose([arm.var(axis=1) for arm in arms]) * counts
-    assert (any_t_rejection(counts, means, spreads, 0, statistic, 2, 0.05) == expected).all()
+    assert normal_p_value(counts, means, spreads, 0, statistic, 2) == pytest.approx(expected)
 
 
 def test_thompson_by_hand_with_a_known_or_a_pooled_sd():
@@ -122,6 +122,21 @@ def test_a_protocol_that_does_not_fit_its_outcome_is_refused(policy, keys, cause
         quick_trial(policy, **keys)
 
 
+@pytest.mark.parametrize(
+    ("keys", "refused", "accepted"), [({}, -999, "-999e0"), ({"highest": 300}, 1200, 120)]
+)
+def test_a_missing_code_or_an_implausible_value_is_refused(keys, refused, accepted):
+    trial = quick_trial("equal", outcome=normal(**keys))
+    trial.allocate("P1")
+    with pytest.raises(InvalidInputError, match=r"missing code|outside"):
+        trial.record_outcome("P1", refused)
+    assert trial.record_outcome("P1", accepted).outcome == float(accepted)
+
+
+def test_identical_outcomes_give_no_sd_in_simulation_either():
+    assert advice_after(protocol("thompson", outcome=normal()), "a=0.1 b=0.7 " * 5)["a"] == 0.5
+
+
 def test_the_commands_take_and_show_measurements(cli):
     Path("p.toml").write_text(
         cli("new", "--policy", "ucb").replace('"binary"', '"normal"\nbetter = "lower"\n', 1)
@@ -133,9 +148,7 @@ def test_the_commands_take_and_show_measurements(cli):
     assert json.loads(cli("status", "--json"))["arms"][arm]["mean"] == -0.5
     assert "from -2.5 to -0.5" in cli("log")
     assert "Too few outcomes" in " ".join(cli("explain", "P1").split())
-    assert "control -1, drug -2" in cli(
-        "simulate", "p.toml", "--means", "-1,-2", "--sd", 2, "--runs", 50
-    )
+    assert "means -1, -2" in cli("simulate", "p.toml", "--means", "-1,-2", "--sd", 2, "--runs", 50)
     assert "give means" in cli("simulate", "p.toml", "--rates", "0.1,0.2", status=1)
 
 

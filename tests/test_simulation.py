@@ -6,7 +6,7 @@ from scipy import stats
 
 from helpers import protocol
 from trialalloc import InvalidInputError, index, simulate
-from trialalloc.statistics.comparisons import any_rejection
+from trialalloc.statistics.comparisons import binary_p_value
 
 # By exact enumeration at rates (0.3, 0.5): successes, their sd, share on arm 2, power, size.
 EXACT = [
@@ -159,14 +159,14 @@ def test_each_test_rejects_when_scipy_would(statistic, sides):
         for s, f in zip(successes, failures, strict=True)
     ]
     assert 10 < sum(expected) < 140
-    assert any_rejection(successes, failures, 1, statistic, sides, 0.05).tolist() == expected
+    assert (binary_p_value(successes, failures, 1, statistic, sides) <= 0.05).tolist() == expected
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ({"rates": [0.3]}, "needs 2 rates, one for each arm, not 1"),
-        ({"rates": [30, 50]}, "from 0 to 1"),
+        ({"rates": [30, 50]}, "less than or equal to 1"),
         ({"rates": [0.3, float("nan")]}, "finite"),
         ({"runs": 0}, "runs must be from 1"),
         ({"runs": 10**10}, "to 100,000,000"),

@@ -21,8 +21,12 @@ from .live.verification import Verification as Verification
 from .plugging import hookimpl as hookimpl
 from .protocol import Protocol as Protocol
 from .records.chains import read_chain as read_chain
+from .reports.design import design_report as design_report
 from .reports.heat_map import heat_map as heat_map
 from .retrospective.replay import Replay as Replay
 from .retrospective.replay import replay as replay
+from .simulation.calibration import Calibration as Calibration
+from .simulation.calibration import calibrate as calibrate
+from .simulation.scenario import Scenario as Scenario
 from .simulation.simulate import Simulation as Simulation
 from .simulation.simulate import simulate as simulate

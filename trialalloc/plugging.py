@@ -12,4 +12,6 @@ def manager_of(plugin: object, specifications: object) -> pluggy.PluginManager:
     manager.add_hookspecs(specifications)  # type: ignore[arg-type]
     manager.register(plugin)
     manager.check_pending()
+    if not manager.get_hookcallers(plugin):
+        raise TypeError("it implements no hook. Is @hookimpl missing?")
     return manager

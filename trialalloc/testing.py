@@ -28,7 +28,9 @@ TOLERANCE = 1e-9
 class Conformance:
     policy: str
     ok: bool
-    checks: dict[str, str]  # "passed", "not declared", or "failed: " and the first fault found
+    checks: dict[
+        str, str
+    ]  # "passed", "not declared", "not run", or "failed: " and the first fault found
 
     def __str__(self) -> str:
         return "\n".join(f"{name:<22}{result}" for name, result in self.checks.items())
@@ -43,9 +45,18 @@ class _Unobserved(Trial):
 def check_policy(name: str, settings: Mapping[str, Any] | None = None) -> Conformance:
     """Try an installed policy on seeded trials of two and three arms, of each outcome it takes."""
     policy = installed_policies()[name]
-    designs, results = _designs(policy, settings or {}), {}
-    declared = {"counts only": policy.counts_only, "symmetric": policy.symmetric}
+    designs = _designs(policy, settings or {})
+    results: dict[str, str] = {}
+    declared = {
+        "counts only": policy.counts_only,
+        "symmetric": policy.symmetric,
+        "memory is used": policy.observe is not None,
+        "explanation": policy.reason is not None,
+    }
     for title, check in _CHECKS.items():
+        if results.get("valid distributions", "passed") != "passed":
+            results[title] = "not run"
+            continue
         if not declared.get(title, True):
             results[title] = "not declared"
             continue
@@ -121,6 +132,21 @@ def _purity(design: Design) -> Iterator[str]:
             yield f"the answer changes with empty scratch space and rebuilt memory, after {trial}"
 
 
+def _memory_is_used(design: Design) -> Iterator[str]:
+    if not any(trial.remembers for trial in _moments(design, untidy=True)):
+        yield "observe never changed the memory. Is fact.kind compared with ASSIGNED or OBSERVED?"
+
+
+def _explanation(design: Design) -> Iterator[str]:
+    assert design.policy.reason is not None
+    for trial in _moments(design, untidy=True):
+        if situation := trial.situation():
+            with design.blaming_policy():
+                words = design.policy.reason(design.settings, situation)
+            if not isinstance(words, str):
+                yield f"reason returned {words!r}, which is not text"
+
+
 def _determinism(design: Design) -> Iterator[str]:
     decisions = [trial.decide().chances for trial in _moments(design, untidy=False)]
     spreads = [sorted(p for p in chances.values() if p) for chances in decisions if chances]
@@ -183,6 +209,8 @@ _CHECKS: dict[str, Callable[[Design], Iterator[str]]] = {
     "pending outcomes": lambda design: _distributions(design, untidy=True),
     "unavailable arms": _unavailable_arms,
     "purity": _purity,
+    "memory is used": _memory_is_used,
+    "explanation": _explanation,
     "deterministic or not": _determinism,
     "counts only": _counts_only,
     "symmetric": _symmetry,

@@ -65,16 +65,21 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
     return Prepared(
         [len(ratio), *ratio, *strides, *(size // sum(ratio) for size in sizes)],
         memory=strata * len(ratio),
+        ignores_outcomes=True,
         uniforms=["block size"],
     )
 
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
-    start = _block_start(view.levels, view.constants)
-    repeats = _new_block(start, len(view.levels), view.uniforms[0], view.constants, view.memory)
+    start, left = _block_start(view.levels, view.constants), 0.0
     for k in range(len(view.arms)):
-        advice.scores[k] = view.memory[start + k] + repeats * view.constants[RATIO + k]
+        advice.scores[k] = view.memory[start + k]
+        left += advice.scores[k] * view.arms[k].available
+    if left == 0:  # places on a dropped arm lapse
+        repeats = _repeats(len(view.levels), view.uniforms[0], view.constants)
+        for k in range(len(view.arms)):
+            advice.scores[k] = repeats * view.constants[RATIO + k]
     return in_proportion(view, advice, advice.scores)
 
 
@@ -82,11 +87,11 @@ def decide(view: View, advice: Advice) -> int:
 def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
     if fact.kind == ASSIGNED:
         start = _block_start(fact.levels, constants)
-        repeats = _new_block(start, len(fact.levels), fact.uniforms[0], constants, memory)
-        for k in range(int(constants[ARMS])):
-            memory[start + k] += repeats * constants[RATIO + k]
-        # A shadowed trial can assign an arm that has no place left.
-        memory[start + fact.arm] = max(memory[start + fact.arm] - 1, 0)
+        if memory[start + fact.arm] == 0:  # so it must have come from a new block
+            repeats = _repeats(len(fact.levels), fact.uniforms[0], constants)
+            for k in range(int(constants[ARMS])):
+                memory[start + k] = repeats * constants[RATIO + k]
+        memory[start + fact.arm] -= 1
 
 
 @kernel
@@ -98,15 +103,9 @@ def _block_start(levels: Integers, constants: Floats) -> int:
 
 
 @kernel
-def _new_block(
-    start: int, factors: int, uniform: float, constants: Floats, memory: Floats
-) -> float:
-    """How many times a new block repeats the ratio; 0 while the current block has places."""
-    arms = int(constants[ARMS])
-    for k in range(arms):
-        if memory[start + k] > 0:
-            return 0.0
-    first = RATIO + arms + factors
+def _repeats(factors: int, uniform: float, constants: Floats) -> float:
+    """How many times a new block repeats the ratio."""
+    first = RATIO + int(constants[ARMS]) + factors
     return float(constants[first + int(uniform * (len(constants) - first))])
 
 

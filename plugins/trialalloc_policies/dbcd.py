@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from trialalloc import InvalidInputError
 from trialalloc.policy import (
     Advice,
     Policy,
@@ -35,6 +36,8 @@ class CoinSettings(Settings):
 
 
 def prepare(settings: Any, protocol: Protocol) -> Prepared:
+    if protocol.guardrails.update_every > 1 and protocol.guardrails.burn_in < len(protocol.arms):
+        raise InvalidInputError("In batches, dbcd needs a burn_in that reaches every arm.")
     code = target_code(settings.target, protocol)
     return Prepared([code, protocol.outcome.sd or 0, settings.gamma])
 

@@ -44,7 +44,9 @@ def prepare(settings: GittinsSettings, protocol: Protocol) -> Prepared:
         constants = [*pack_priors(protocol.priors), False, settings.discount]
         return Prepared(constants, scratch=BRACKET_CACHE_SIZE)
     if protocol.outcome.sd is None:
-        raise InvalidInputError("With a normal outcome, gittins needs its sd, under [outcome].")
+        raise InvalidInputError(
+            "With a normal outcome, gittins needs its sd: under [outcome], or as --sd."
+        )
     weights = [weight for _, weight in protocol.normal_priors]
     least, most = min(weight or 1 for weight in weights), max(weights) + protocol.size + 1
     logs, step = np.linspace(math.log(least), math.log(most), POINTS, retstep=True)

@@ -22,6 +22,7 @@ from trialalloc.policy import (
     Policy,
     Prepared,
     Register,
+    Situation,
     View,
     hookimpl,
     kernel,
@@ -78,6 +79,7 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
         [*header, *owners, *np.column_stack([weights, rows]).ravel()],
         memory=int(rows[-1] + 1) * len(owners),
         scratch=len(owners),
+        ignores_outcomes=True,
         uniforms=["slot"] * (len(owners) > len(protocol.arms)),
         deterministic=settings.probability == 1,
     )
@@ -86,21 +88,20 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
 @kernel
 def decide(view: View, advice: Advice) -> int:
     constants, scores = view.constants, view.scratch
+    _fill_imbalances(view.levels, constants, view.memory, scores)
     least, ties, open_slots = math.inf, 0, 0
     for slot in range(len(scores)):
-        scores[slot] = _imbalance(slot, view.levels, constants, view.memory)
-        if view.arms[int(constants[OWNERS + slot])].available:
-            least, open_slots = min(least, scores[slot]), open_slots + 1
+        available = view.arms[int(constants[OWNERS + slot])].available
+        scores[slot] = scores[slot] if available else math.inf
+        least, open_slots = min(least, scores[slot]), open_slots + available
     for slot in range(len(scores)):
-        ties += view.arms[int(constants[OWNERS + slot])].available & (scores[slot] < least + TIE)
+        ties += scores[slot] < least + TIE
     preferred, other = _chances(constants[CHANCE], ties, open_slots)
-    for k in range(len(view.arms)):
-        advice.scores[k] = math.inf
     for slot in range(len(scores)):
-        arm = int(constants[OWNERS + slot])
-        chance = preferred if scores[slot] < least + TIE else other
-        advice.probabilities[arm] += chance * view.arms[arm].available
-        advice.scores[arm] = min(advice.scores[arm], scores[slot] - least)
+        arm, extra = int(constants[OWNERS + slot]), scores[slot] - least
+        advice.probabilities[arm] += (preferred if extra < TIE else other) * (extra < math.inf)
+        if view.explain and not advice.scores[arm] < extra:
+            advice.scores[arm] = extra
     return ALLOCATE
 
 
@@ -116,7 +117,8 @@ def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
 def _slot_taken(fact: Fact, constants: Floats, memory: Floats) -> int:
     """Which of its arm's slots a participant took, drawn with the chances that they had."""
     slots = int(constants[SLOTS])
-    scores = np.array([_imbalance(slot, fact.levels, constants, memory) for slot in range(slots)])
+    scores = np.empty(slots)
+    _fill_imbalances(fact.levels, constants, memory, scores)
     least = scores.min() + TIE
     preferred, other = _chances(constants[CHANCE], len([s for s in scores if s < least]), slots)
     total, reach = 0.0, scores
@@ -137,26 +139,33 @@ def _chances(probability: float, ties: int, slots: int) -> tuple[float, float]:
 
 
 @kernel
-def _imbalance(slot: int, levels: Integers, constants: Floats, memory: Floats) -> float:
-    """Were the participant given `slot`; up to a constant that is the same for every slot."""
-    slots, total = int(constants[SLOTS]), 0.0
+def _fill_imbalances(levels: Integers, constants: Floats, memory: Floats, scores: Floats) -> None:
+    """Were the participant given each slot; up to a constant that is the same for them all."""
+    slots = len(scores)
+    for slot in range(slots):
+        scores[slot] = 0.0
     for factor in range(len(levels) + 1):
-        row = _row(factor, levels, constants)
-        imbalance = 2 * memory[row + slot]  # what one more adds to the sum of squares
-        if constants[BY_RANGE]:
-            fewest, most = math.inf, 0.0
-            for each in range(slots):
-                count = memory[row + each] + (each == slot)
-                fewest, most = min(fewest, count), max(most, count)
-            imbalance = most - fewest
-        total += constants[OWNERS + slots + 2 * factor] * imbalance
-    return total
+        weight, row = constants[OWNERS + slots + 2 * factor], _row(factor, levels, constants)
+        if weight and constants[BY_RANGE]:
+            for slot in range(slots):
+                fewest, most = math.inf, 0.0
+                for each in range(slots):
+                    count = memory[row + each] + (each == slot)
+                    fewest, most = min(fewest, count), max(most, count)
+                scores[slot] += weight * (most - fewest)
+        elif weight:
+            for slot in range(slots):  # what one more adds to the sum of squares
+                scores[slot] += 2 * weight * memory[row + slot]
 
 
 @kernel
 def _row(factor: int, levels: Integers, constants: Floats) -> int:
     slots, level = int(constants[SLOTS]), levels[factor] if factor < len(levels) else 0
     return int(constants[OWNERS + slots + 2 * factor + 1] + level) * slots
+
+
+def reason(settings: Any, situation: Situation) -> str:
+    return "The extra imbalance is how much worse than the best choice each arm would have been."
 
 
 @hookimpl
@@ -171,6 +180,7 @@ def register_policies(register: Register) -> None:
             prepare=prepare,
             decide=decide,
             observe=observe,
+            reason=reason,
             score="extra imbalance",
             deterministic=False,
             outcomes=("binary", "normal"),

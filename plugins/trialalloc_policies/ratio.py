@@ -26,6 +26,6 @@ class RatioSettings(Settings):
             raise InvalidInputError(
                 f"ratio needs a number for each of the {len(protocol.arms)} arms, not {ratio}."
             )
-        if protocol.guardrails.min_probability and len(set(ratio)) > 1:
-            raise InvalidInputError("min_probability would distort an uneven ratio. Set it to 0.")
+        for guardrail in protocol.guardrails.in_force() * (len(set(ratio)) > 1):
+            raise InvalidInputError(f"{guardrail} would distort an uneven ratio. Set it to 0.")
         return [part // math.gcd(*ratio) for part in ratio]

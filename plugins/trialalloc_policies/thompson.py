@@ -40,6 +40,8 @@ class ThompsonSettings(Settings):
 
 
 def prepare(settings: ThompsonSettings, protocol: Protocol) -> Prepared:
+    if settings.power == "n/2N" and protocol.guardrails.adapt_within:
+        raise InvalidInputError('"n/2N" cannot adapt within strata, which have no known size.')
     power = [0, 0.5 / protocol.size] if settings.power == "n/2N" else [settings.power, 0]
     if protocol.outcome.is_normal:
         constants = [*power, True, protocol.outcome.sd or 0, *np.ravel(protocol.normal_priors)]

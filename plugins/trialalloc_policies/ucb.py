@@ -20,7 +20,7 @@ from trialalloc.policy import (
 )
 from trialalloc.protocol import Protocol
 
-EXPLORATION, SD, SIGN, LOGS = range(4)  # the logs are of 0 (as 1), 1, 2, ...
+EXPLORATION, SD, SIGN, ONE_BY_ONE, LOGS = range(5)  # the logs are of 0 (as 1), 1, 2, ...
 
 
 class BoundSettings(Settings):
@@ -36,7 +36,15 @@ def prepare(settings: BoundSettings, protocol: Protocol) -> Prepared:
     kind = protocol.outcome
     logs = np.log(np.maximum(np.arange(protocol.size), 1))
     return Prepared(
-        np.append([settings.exploration, kind.sd or float(not kind.is_normal), kind.sign], logs)
+        np.append(
+            [
+                settings.exploration,
+                kind.sd or float(not kind.is_normal),
+                kind.sign,
+                protocol.guardrails.update_every == 1,
+            ],
+            logs,
+        )
     )
 
 
@@ -49,7 +57,7 @@ def decide(view: View, advice: Advice) -> int:
         ready &= (arms[k].observed > 0) | (not arms[k].available)
     if scale == 0 or not ready:
         for k in range(len(arms)):
-            bounds[k] = arms[k].missing - arms[k].allocated
+            bounds[k] = constants[ONE_BY_ONE] * (arms[k].missing - arms[k].allocated)
         return favour_highest(view, advice, bounds)
     reach = constants[EXPLORATION] * constants[LOGS + outcomes] * scale**2
     for k in range(len(arms)):
@@ -63,7 +71,7 @@ def decide(view: View, advice: Advice) -> int:
 
 def reason(settings: BoundSettings, situation: Situation) -> str:
     if all(score is None for score in situation.scores.values()):
-        return "Too few outcomes were known for bounds, so it was keeping the arms level."
+        return "Too few outcomes were known for bounds, so it was sharing out participants evenly."
     return "Here a lower bound is better." * (situation.protocol.outcome.better == "lower")
 
 

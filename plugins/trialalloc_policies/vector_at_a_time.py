@@ -4,6 +4,7 @@ import math
 
 from pydantic import Field
 
+from trialalloc import InvalidInputError
 from trialalloc.policy import (
     STOP,
     WAIT,
@@ -31,6 +32,8 @@ class VectorSettings(Settings):
 
 
 def prepare(settings: VectorSettings, protocol: Protocol) -> Prepared:
+    if (settings.stop_at or 0) * len(protocol.arms) >= protocol.size:
+        raise InvalidInputError("stop_at cannot be reached before the trial is full.")
     return Prepared([settings.stop_at or math.inf])
 
 

@@ -74,9 +74,11 @@ def test_equal_keeps_an_uneven_ratio():
     assert advice_after(design, "a+ b-") == {"a": 0.25, "b": 0.5, "c": 0.25}
 
 
-def test_a_floor_that_would_distort_a_ratio_is_refused():
+@pytest.mark.parametrize("policy", ["equal", "minimisation"])
+@pytest.mark.parametrize("guardrails", [{"min_probability": 0.1}, {"burn_in": 6}])
+def test_a_guardrail_that_would_distort_a_ratio_is_refused(policy, guardrails):
     with pytest.raises(InvalidInputError, match="distort"):
-        quick_trial("equal", settings={"ratio": [1, 2]}, guardrails={"min_probability": 0.1})
+        quick_trial(policy, settings={"ratio": [1, 2]}, guardrails=guardrails)
 
 
 ADAPTIVE = ["gittins", "least-failures", "play-the-winner", "robbins"]

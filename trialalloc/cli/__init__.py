@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from trialalloc.cli import conduct, demo, indices, inspection, planning
+from trialalloc.cli import conduct, demo, designing, indices, inspection, planning
 from trialalloc.errors import TrialallocError
 
 
@@ -28,12 +28,15 @@ class _Commands(click.Group):
         demo.demo,
         planning.policies,
         planning.new,
-        planning.simulate,
+        designing.simulate,
+        designing.calibrate,
         planning.replay,
         conduct.init,
         conduct.allocate,
         conduct.outcome,
         conduct.correct,
+        conduct.look,
+        conduct.decide,
         inspection.status,
         inspection.log,
         inspection.explain,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from itertools import groupby
 from typing import Any
 
@@ -18,33 +17,94 @@ STEPS_SHOWN = 30
 
 def show_simulation(simulation: trialalloc.Simulation) -> None:
     exact, is_normal = simulation.runs is None, simulation.results[0].mean is not None
-    measure, kind = ("mean", "means") if is_normal else ("successes", "rates")
+    measure, count = "mean" if is_normal else "successes", len(simulation.scenarios)
     columns = {measure: measure, "rejects": "rejection", "type I error": "type_i_error"}
     click.echo(
         "Exact results." if exact else f"{simulation.runs:,} runs with seed {simulation.seed}."
     )
-    scenarios = defaultdict(list)
-    for result in simulation.results:
-        scenarios[frozenset(result.truth.items())].append(result)
-    for results in scenarios.values():
+    for position, scenario in enumerate(simulation.scenarios):
+        results = simulation.results[position::count]
         truth = ", ".join(f"{arm} {value:g}" for arm, value in results[0].truth.items())
-        paragraph(f"True {kind}: {truth}.")
+        click.echo()
+        paragraph(f"Scenario: {scenario.label} (on average {truth}).")
         _show_results(results, columns)
-    for design, worst in dict.fromkeys(
-        (r.design, r.worst_type_i_error) for r in simulation.results
-    ):
-        if worst:
-            paragraph(
-                f"{design}: worst type I error {worst.value:.4f}, at a rate of {worst.rate:g}."
-            )
+        records([_further(result) for result in results])
+        _show_endings(results)
+    click.echo()
+    for result in simulation.results[::count]:
+        if worst := result.worst_type_i_error:
+            paragraph(f"{result.design}: worst type I error {worst.value:.4f}, at {worst.rate:g}.")
     tests = " or the ".join(dict.fromkeys(result.test for result in simulation.results))
+    inflated = dict.fromkeys(result.design for result in simulation.results if result.power is None)
     paragraph(
         "Monte Carlo errors are in brackets. "
         * (not exact)
         + f'"Rejects" is how often the {tests} does so; it cannot when an arm is empty. "Type I '
-        'error" is the same, were every arm as good as control. Adaptive allocation can raise that '
-        "above the nominal level."
+        'error" is the same, were every arm as good as control.'
+        + f' It is too high for {", ".join(inflated)}, so there "rejects" is not power.'
+        * bool(inflated)
     )
+
+
+def _further(result: Any) -> dict[str, str]:
+    figures = {
+        "picks best": result.picks_best,
+        "imbalance": result.imbalance,
+        "guessed": result.predictability,
+    }
+    figures |= {f"bias on {arm}": bias for arm, bias in result.bias.items()}
+    return {"design": result.design} | {k: _figure(v) if v else "" for k, v in figures.items()}
+
+
+def _show_endings(results: list[Any]) -> None:
+    for result in results:
+        notes = [
+            f"stopped for {why} in {_figure(p)}" for why, p in result.stopped.items() if p.mean
+        ]
+        notes += [f"selected {arm} in {_figure(p)}" for arm, p in result.selected.items() if p.mean]
+        if result.false_superiority.mean:
+            notes.append(
+                f"under the null would claim superiority in {_figure(result.false_superiority)}"
+            )
+        if result.turned_away.mean:
+            notes.append(f"turned away {_figure(result.turned_away)} people while it waited")
+        if notes:
+            paragraph(f"{result.design} {'; '.join(notes)}.")
+
+
+def show_calibration(found: trialalloc.Calibration) -> None:
+    if found.errors is None:
+        paragraph(
+            f"Nothing within the limits meets the aim with a type I error of {found.level:g}."
+        )
+        return
+    setting = (
+        f"superiority = {found.superiority} under [stopping]"
+        if found.alpha is None
+        else f"alpha = {found.alpha} under [analysis]"
+    )
+    critical = (
+        ""
+        if found.critical_value is None
+        else f" That is a critical z of {found.critical_value:.3f}."
+    )
+    paragraph(f"With size = {found.size}, set {setting}.{critical}")
+    click.echo()
+    records(
+        [
+            {"null scenario": name, "type I error": _figure(error)}
+            for name, error in found.errors.items()
+        ]
+    )
+    click.echo()
+    how = (
+        "Computed exactly"
+        if found.seed is None
+        else f"Tuned with seed {found.seed}, and checked on fresh runs"
+    )
+    verdict = "holds" if found.holds else "does NOT hold; use more runs"
+    power = f" The power is {_figure(found.power)}." if found.power else ""
+    paragraph(f"{how}: the level of {found.level:g} {verdict}.{power}")
 
 
 def show_replay(replay: trialalloc.Replay) -> None:
@@ -56,6 +116,7 @@ def show_replay(replay: trialalloc.Replay) -> None:
         click.echo(f"\nReplayed {replay.runs:,} times with seed {replay.seed}:")
         binary = {"successes": "successes", "success rate": "success_rate"}
         _show_results(replay.results, {"mean": "mean"} if replay.results[0].mean else binary)
+        _show_endings(replay.results)
         paragraph(f"Brackets give the error of the replay, not of the trial. {replay.assumes}")
     else:
         for shadow in replay.shadows:
@@ -90,9 +151,6 @@ def _show_results(results: list[Any], columns: dict[str, str]) -> None:
         click.echo()
         table(["design", "size", *columns, *(f"on {arm}" for arm in arms)], rows)
     click.echo()
-    for result in results:
-        if chosen := [f"{arm} in {p.mean:.1%}" for arm, p in result.selected.items() if p.mean]:
-            paragraph(f"{result.design} stopped and selected {', '.join(chosen)} of runs.")
 
 
 def _figure(estimate: Any) -> str:

@@ -8,7 +8,8 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.output import report
+from trialalloc.cli.inspection import in_words
+from trialalloc.cli.output import paragraph, report
 
 
 @click.command()
@@ -109,6 +110,35 @@ def correct(
 def _show_outcome(trial: str, recorded: trialalloc.RecordedOutcome) -> None:
     note = f" ({'already ' * recorded.repeated}recorded in {trial})"
     click.echo(f"{recorded.participant}: {recorded.outcome}{note}\nReceipt: {recorded.receipt}")
+
+
+@click.command()
+@options.on_trial
+def look(trial: trialalloc.Trial, actor: str | None, as_json: bool) -> None:
+    """Take the interim look that is due.
+
+    The next allocation would take it anyway; the last look needs this command.
+    """
+    report({"look": trial.look(actor=actor)}, as_json, lambda found: _show_event(found["look"]))
+
+
+@click.command()
+@click.argument("decision", type=click.Choice(["accept", "decline"]))
+@click.option("--reason", required=True, help="Why, for the log.")
+@options.on_trial
+def decide(
+    trial: trialalloc.Trial, decision: str, reason: str, actor: str | None, as_json: bool
+) -> None:
+    """Accept or decline what the latest look advised."""
+    report(trial.decide(decision == "accept", reason=reason, actor=actor), as_json, _show_event)
+
+
+def _show_event(event: trialalloc.Event | None) -> None:
+    if event is None:
+        click.echo("No look is due.")
+    else:
+        paragraph(f"{event.actor} {in_words(event)}.")
+        click.echo(f"Receipt: {event.receipt}")
 
 
 @click.group()

@@ -12,7 +12,7 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.output import paragraph, report, writing
+from trialalloc.cli.output import paragraph, report, require_folder, writing
 from trialalloc.cli.problems import jobs, markov, pandora
 from trialalloc.cli.progress import progress_bar
 
@@ -107,9 +107,7 @@ def table(csv_file: str | None, plot: str | None, as_json: bool, **arguments: An
     """The Gittins index of every state, as CSV or a heat map."""
     if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("it must end in .png, .svg or .pdf.", param_hint="--plot")
-    for file in filter(None, (csv_file, plot)):
-        if not Path(file).parent.is_dir():  # say so before the work, not after
-            raise click.ClickException(f"Cannot write {file}: there is no such folder.")
+    require_folder(csv_file, plot)
     found = _computed("gittins_table", arguments)
     if csv_file:
         with writing(csv_file):

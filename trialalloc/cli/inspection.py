@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import click
 
@@ -29,8 +30,16 @@ def show_status(status: trialalloc.Status) -> None:
     click.echo(
         f"{status.trial}: {status.allocated} of {status.size} allocated, by {status.policy}."
     )
-    if status.selected is not None:
-        click.echo(f"Enrolment has ended: the policy selected {status.selected}.")
+    if status.ending:
+        click.echo(
+            f"Enrolment has ended, by {status.ending}. Selected: {status.selected or 'no arm'}."
+        )
+    if status.dropped:
+        click.echo(f"Dropped: {', '.join(status.dropped)}.")
+    if status.advice and not status.ending:
+        paragraph(f"Awaiting a decision (trialalloc decide): {_advice(status.advice)}.")
+    if status.look_due:
+        click.echo("A look is due: trialalloc look")
     click.echo()
     records([{"arm": arm, **vars(tally)} for arm, tally in status.arms.items()])
     click.echo(f"\nReceipt: {status.receipt}")
@@ -51,10 +60,10 @@ def log(trial: trialalloc.Trial, participant: str | None, as_json: bool) -> None
 def _show_events(events: Iterable[trialalloc.Event]) -> None:
     for event in events:
         when = f"{event.time:%Y-%m-%d %H:%M:%S} UTC"
-        click.echo(f"{event.sequence:>5}  {when}  {event.actor}  {_in_words(event)}")
+        click.echo(f"{event.sequence:>5}  {when}  {event.actor}  {in_words(event)}")
 
 
-def _in_words(event: trialalloc.Event) -> str:
+def in_words(event: trialalloc.Event) -> str:
     data = event.data
     match event.kind:
         case "created":
@@ -69,7 +78,25 @@ def _in_words(event: trialalloc.Event) -> str:
             return f"corrected {data['participant']} {change}: {event.reason}"
         case "stopped":
             return f"asked for an allocation; the policy selected {data['arm']} and ended enrolment"
+        case "look":
+            chances = "; ".join(
+                f"P({claim}): {', '.join(f'{arm} {p:.4f}' for arm, p in by_arm.items())}"
+                for claim, by_arm in data["chances"].items()
+            )
+            verb = "applied" if data["applied"] else "advised"
+            seen = f"{data['outcomes']} outcomes ({chances or 'too few'})"
+            return f"looked at {seen}, and {verb}: {_advice(data)}"
+        case "decided":
+            verb = "accepted" if data["accepted"] else "declined"
+            return f"{verb} the advice to {_advice(data)}: {event.reason}"
     return event.kind
+
+
+def _advice(found: dict[str, Any]) -> str:
+    steps = [f"drop {arm}" for arm in found["drop"]]
+    steps += [f"stop for {found['ending']}"] * bool(found["ending"])
+    steps += [f"select {found['arm']}"] * bool(found["arm"])
+    return ", ".join(steps) or "continue"
 
 
 @click.command()

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -26,7 +27,18 @@ def _plain(value: Any) -> Any:
         return value.isoformat()
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
-    return value.tolist()
+    return (
+        value.model_dump(mode="json", exclude_none=True)
+        if hasattr(value, "model_dump")
+        else value.tolist()
+    )
+
+
+def require_folder(*files: str | None) -> None:
+    """Refuse before the work, not after it."""
+    for file in filter(None, files):
+        if not Path(file).parent.is_dir():
+            raise click.ClickException(f"Cannot write {file}: there is no such folder.")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The commands that compare designs, before a trial or after one."""
+"""The commands that list policies, start a protocol, and replay a recorded trial."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.comparisons import show_replay, show_simulation
+from trialalloc.cli.comparisons import show_replay
 from trialalloc.cli.output import paragraph, report
 from trialalloc.cli.progress import progress_bar
 
@@ -63,32 +63,6 @@ def _show_policies(listing: dict[str, Any]) -> None:
 def new(policy: str) -> None:
     """Print a commented protocol to start from."""
     click.echo(trialalloc.protocol_template(policy), nl=False)
-
-
-@click.command()
-@click.argument("protocols", nargs=-1, required=True, metavar="PROTOCOL...")
-@click.option(
-    "--rates",
-    multiple=True,
-    type=options.Numbers(),
-    metavar="P,P,...",
-    help="True success rates, in the order of the arms. Repeat it for several scenarios.",
-)
-@click.option(
-    "--means", multiple=True, type=options.Numbers(), help="True means, for a normal outcome."
-)
-@click.option("--sd", type=options.Numbers(), help="Its true sd, or one for each arm.")
-@click.option("--exact", is_flag=True, help="Enumerate a two-arm design: no Monte Carlo error.")
-@options.effort(runs=10_000)
-@options.as_json
-def simulate(protocols: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
-    """Simulate designs, beside equal allocation."""
-    arguments |= {truth: arguments[truth] or None for truth in ("rates", "means")}
-    if min(map(len, arguments["rates"] or arguments["means"] or [()])) < 2:
-        raise click.UsageError("Give --rates, or --means, for each arm: 0.3,0.5 with no spaces.")
-    with progress_bar("Simulating") as progress:
-        simulation = trialalloc.simulate(protocols, **arguments, progress=progress)
-    report(simulation, as_json, show_simulation)
 
 
 @click.command(cls=options.Variadic)

@@ -1,6 +1,8 @@
 """A protocol joined to its policy: checked, prepared, and ready for any driver to run."""
 
+import inspect
 import json
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +13,7 @@ from numba.extending import is_jitted
 
 from trialalloc.compiled import leaf_kernel
 from trialalloc.decision import passing
+from trialalloc.decision.looks import looks_of
 from trialalloc.decision.registry import installed_policies
 from trialalloc.decision.step import NOT_A_DISTRIBUTION, NOT_A_VERDICT, Rules
 from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
@@ -38,12 +41,12 @@ class Design:
             raise InvalidInputError(
                 f"The policy {quoted(policy.name)} cannot use a {protocol.outcome.type} outcome."
             )
-        for guardrail in protocol.guardrails.in_force():
-            if guardrail not in policy.accepted_guardrails:
-                remedy = "Set it to 0" if guardrail == "min_probability" else "Leave it out"
-                raise InvalidInputError(
-                    f"{guardrail} would corrupt the policy {quoted(policy.name)}. {remedy}."
-                )
+        accepted = policy.accepted_guardrails
+        if refused := [name for name in protocol.guardrails.in_force() if name not in accepted]:
+            raise InvalidInputError(
+                f"{' and '.join(refused)} would corrupt the policy {quoted(policy.name)}, which "
+                f"takes {' and '.join(accepted) or 'no guardrail but min_probability = 0'}."
+            )
         with self.blaming_policy():
             # With its defaults written out, a protocol means the same under a later plugin.
             given = _settings(policy, protocol.policy.settings)
@@ -67,6 +70,7 @@ class Design:
             width=passing.width_of(len(protocol.arms)),
         )
         self.decide_type = passing.decide_type(self.rules.width)
+        looks_of(self.protocol)  # refuses priors that the stopping rules cannot use
         stated = self.prepared.deterministic
         self.deterministic = policy.deterministic if stated is None else stated
         self.observe = policy.observe or _observe_nothing
@@ -130,8 +134,11 @@ class Design:
                 f"Python.\n{error}"
             ) from error
         except (Exception, SystemExit) as error:
+            source = getattr(inspect.getmodule(self.policy.decide), "__file__", None)
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == source]
+            place = f" (in {frames[-1].name}, {source}, line {frames[-1].lineno})" if frames else ""
             raise PolicyError(
-                f"The policy {name} raised {type(error).__name__}: {error}"
+                f"The policy {name} raised {type(error).__name__}: {error}{place}"
             ) from error
 
     def check_verdict(self, verdict: int, advice: Advice) -> None:

@@ -14,6 +14,7 @@ from trialalloc.decision.step import Rules, step, within_batch
 from trialalloc.errors import DatabaseError
 from trialalloc.live.state import Participant, State
 from trialalloc.live.store import Memory
+from trialalloc.live.tallies import as_seen
 from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Advice, Fact, Floats, View
 from trialalloc.protocol import outcomes
 
@@ -90,12 +91,16 @@ class Decider:
     ) -> tuple[int, dict[str, Any]]:
         """The verdict on the next participant, and the grounds for it as the ledger keeps them."""
         design, advice, rules = self.design, self._advice, self.design.rules
+        unavailable = {*unavailable, *state.dropped}
         counts = state.known_about(factors)
         number = 1 + sum(arm["allocated"] for arm in counts.values())
         if within_batch(rules, number):
             counts = state.batches[state.stratum(factors)]
         for arm, k in self._arms.items():
-            self._rows[k] = (*self._as_seen(counts[arm]), arm not in unavailable)
+            self._rows[k] = (
+                *as_seen(counts[arm], design.protocol.outcome.sign),
+                arm not in unavailable,
+            )
         self._view.margins.fill(0)
         for f, (factor, levels) in enumerate(self._levels.items()):
             for level, margin in state.margins.get(factor, {}).items():
@@ -127,18 +132,6 @@ class Decider:
             return int(
                 self._step(design.policy.decide, design.rules, view, self._advice, self._final)
             )
-
-    def _as_seen(self, arm: Mapping[str, Any]) -> tuple[float, ...]:
-        """An arm's summary, in the order of ARM's fields."""
-        if "mean" in arm:
-            successes, failures, observed = 0, 0, arm["observed"]
-            total = self.design.protocol.outcome.sign * (arm["mean"] or 0) * observed
-            spread = (arm["sd"] or 0) ** 2 * max(observed - 1, 0)
-        else:
-            successes, failures = arm["successes"], arm["failures"]
-            observed, total, spread = successes + failures, successes, 0
-        unknown = arm["pending"], arm["missing"]
-        return arm["allocated"], successes, failures, observed, *unknown, total, spread
 
     def _fits(self, memory: Memory) -> bool:
         return isinstance(memory.numbers, bytes) and len(memory.numbers) == self._view.memory.nbytes

@@ -1,6 +1,6 @@
 """Why a participant got their arm, in words that a clinician can follow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,12 +30,16 @@ class Explanation:
     sentences: list[str]
 
 
-def explain(charter: Charter, event: Event) -> Explanation:
-    data, decision = event.data, event.data["decision"]
-    counts = {arm: charter.protocol.outcome.tally(each) for arm, each in decision["counts"].items()}
+def situation_of(protocol: Protocol, number: int, decision: dict[str, Any]) -> Situation:
+    counts = {arm: protocol.outcome.tally(each) for arm, each in decision["counts"].items()}
     proposed = decision["policy_probabilities"] or decision["probabilities"]
     favoured = [arm for arm, chance in proposed.items() if chance == max(proposed.values())]
-    situation = Situation(charter.protocol, data["number"], counts, decision["scores"], favoured)
+    return Situation(protocol, number, counts, decision["scores"], favoured)
+
+
+def explain(charter: Charter, event: Event) -> Explanation:
+    data, decision = event.data, event.data["decision"]
+    situation = situation_of(charter.protocol, data["number"], decision)
     score_name, rule = "score", [f"The policy is {charter.protocol.policy.name}."]
     with suppress(PolicyError):  # the record explains itself, more drily, without the plugin
         design = charter.design()
@@ -46,7 +50,7 @@ def explain(charter: Charter, event: Event) -> Explanation:
             if decision["policy_probabilities"] and policy.reason:
                 rule += filter(None, [str(policy.reason(*arguments) or "")])
     sentences = [
-        *_reasons(charter.protocol, decision, rule, favoured),
+        *_reasons(charter.protocol, decision, rule, situation.favoured),
         _chance(data["arm"], decision["probabilities"], decision["uniform"]),
     ]
     return Explanation(
@@ -55,7 +59,7 @@ def explain(charter: Charter, event: Event) -> Explanation:
         arm=data["arm"],
         time=event.time,
         factors=data["factors"],
-        counts=counts,
+        counts=dict(situation.counts),
         score_name=score_name,
         scores=decision["scores"],
         policy_probabilities=decision["policy_probabilities"],
@@ -66,18 +70,23 @@ def explain(charter: Charter, event: Event) -> Explanation:
 
 
 def _reasons(
-    protocol: Protocol, decision: dict[str, Any], rule: list[str], favoured: list[str]
+    protocol: Protocol, decision: dict[str, Any], rule: list[str], favoured: Sequence[str]
 ) -> Iterator[str]:
     proposed = decision["policy_probabilities"]
+    if protocol.outcome.better:
+        yield f"A {protocol.outcome.better} outcome is better."
     if within := protocol.guardrails.adapt_within:
         yield f"Only participants with the same {' and '.join(within)} count here."
     if proposed is None:
+        first = f"{protocol.guardrails.burn_in}{' such' * bool(within)}"
         yield (
-            f"The first {protocol.guardrails.burn_in} participants are a burn-in: they are shared "
+            f"The first {first} participants are a burn-in: they are shared "
             "evenly among the arms in a random order, whatever the outcomes."
         )
         return
     yield from rule
+    if gone := [arm for arm in protocol.arms if arm not in decision["available"]]:
+        yield f"An interim look had dropped {' and '.join(gone)}."
     if decision["update_every"] > 1:
         yield (
             f"The chances are updated only every {decision['update_every']} participants, so the "
@@ -91,7 +100,7 @@ def _reasons(
         yield f"On what was known then, it gave {_chances(proposed)}."
     if any(abs(proposed[arm] - chance) > 1e-9 for arm, chance in decision["probabilities"].items()):
         limits = " and ".join(_limits(protocol))
-        yield f"The protocol keeps {limits}, which made it {_chances(decision['probabilities'])}."
+        yield f"The protocol keeps {limits}. That made it {_chances(decision['probabilities'])}."
 
 
 def _limits(protocol: Protocol) -> Iterator[str]:

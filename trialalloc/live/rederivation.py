@@ -10,7 +10,8 @@ from trialalloc.ledger.secret import Secret
 from trialalloc.live.allocator import arm_of, deciding_uniform, policy_uniforms
 from trialalloc.live.charter import Charter
 from trialalloc.live.decider import Decider
-from trialalloc.live.state import ALLOCATED, CORRECTED, STOPPED, Participant, State
+from trialalloc.live.interim import findings
+from trialalloc.live.state import ALLOCATED, CORRECTED, DECIDED, LOOKED, STOPPED, Participant, State
 from trialalloc.policy import ALLOCATE, STOP
 from trialalloc.text import fold, quoted
 
@@ -51,6 +52,8 @@ class Rederivation:
             self._check_draw(event)
             self._catch_up()
             self._check_derivation(event)
+        elif event.kind in (LOOKED, DECIDED):
+            self._check_look(event)
         subject = self.participants.get(fold(event.data.get("participant", "")))
         if changed := self.state.apply(event, subject):
             self.participants[changed.key] = self._unseen[changed.key] = changed
@@ -67,6 +70,15 @@ class Rederivation:
             self.decider.catch_up(self._unseen.values())
             self.memory_is_stored = True
         self._unseen.clear()
+
+    def _check_look(self, event: Event) -> None:
+        protocol = self._charter.protocol
+        if event.kind == DECIDED:
+            expected = {"accepted": event.data["accepted"], **(self.state.advice or {})}
+        else:
+            expected = findings(protocol, self.state) if self.state.is_look_due(protocol) else {}
+        if not _agree(event.data, expected, PROBABILITY_TOLERANCE):
+            self._fail("derivation", event, "it does not follow from the stopping rules")
 
     def _check_draw(self, event: Event) -> None:
         data, decision = event.data, event.data["decision"]
@@ -85,6 +97,8 @@ class Rederivation:
             expected["counts"] = self.state.known_about(event.data["factors"])
         if self.state.allocated >= protocol.size:
             self._fail("derivation", event, "the trial was already full")
+        if self.state.is_look_due(protocol):
+            self._fail("derivation", event, "a look was due first")
         if list(decision["probabilities"]) != list(protocol.arms):
             self._fail("derivation", event, "its arms are not the protocol's")
         if self.decider:

@@ -12,8 +12,9 @@ import numpy as np
 from trialalloc.decision.design import Design
 from trialalloc.ledger.events import Event
 from trialalloc.live.decider import Decider
+from trialalloc.live.explanation import situation_of
 from trialalloc.live.state import ALLOCATED, CREATED, REPORTED, Participant, State
-from trialalloc.policy import STOP, WAIT, View
+from trialalloc.policy import STOP, WAIT, Situation, View
 from trialalloc.protocol import Protocol
 from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
 
@@ -91,6 +92,18 @@ class Rehearsal:
             self.state, self._levels, self._uniforms, unavailable
         )
         return Answer(verdict, {} if verdict == WAIT else grounds["probabilities"])
+
+    @property
+    def remembers(self) -> bool:
+        return any(self._decider.memory.numbers)
+
+    def situation(self) -> Situation | None:
+        """As `explain` would put it to the policy, if someone is allocated now."""
+        verdict, grounds = self._decider.decide(self.state, self._levels, self._uniforms)
+        number = self.state.allocated + 1
+        return (
+            None if verdict in (WAIT, STOP) else situation_of(self.design.protocol, number, grounds)
+        )
 
     def arrays_written(self) -> list[str]:
         self.decide()

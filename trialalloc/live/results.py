@@ -1,6 +1,7 @@
 """What a trial's methods return."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from trialalloc.protocol import Tally
 
@@ -30,6 +31,10 @@ class Status:
     policy: str
     size: int
     allocated: int
-    selected: str | None  # the arm chosen by a policy that has ended enrolment
+    selected: str | None  # when enrolment ended
+    ending: str | None  # why: "selection" by the policy, or what a look found
+    dropped: list[str]
+    look_due: bool
+    advice: dict[str, Any] | None  # from a look, awaiting a decision: drop, ending and arm
     arms: dict[str, Tally]
     receipt: str

@@ -1,5 +1,6 @@
 """What the events add up to. Live writes and `verify` fold them with the same function."""
 
+import bisect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
@@ -16,6 +17,8 @@ ALLOCATED: Final = "allocated"
 REPORTED: Final = "outcome"
 CORRECTED: Final = "corrected"
 STOPPED: Final = "stopped"
+LOOKED: Final = "look"
+DECIDED: Final = "decided"
 
 
 class Participant(NamedTuple):
@@ -36,7 +39,11 @@ class Participant(NamedTuple):
 class State:
     counts: dict[str, Totals] = field(default_factory=dict)  # by arm
     margins: dict[str, Any] = field(default_factory=dict)  # [factor][level][arm]
-    selected: str | None = None  # by a policy that has stopped the trial
+    selected: str | None = None  # when the trial stopped
+    ending: str | None = None  # why it stopped
+    dropped: list[str] = field(default_factory=list)
+    looked_at: int = 0  # the most outcomes that a look has seen
+    advice: dict[str, Any] | None = None  # from the latest look, until someone decides on it
     within: list[str] = field(default_factory=list)  # the factors whose strata adapt separately
     strata: dict[str, dict[str, Totals]] = field(default_factory=dict)  # [stratum][arm]
     batches: dict[str, Any] = field(default_factory=dict)  # [stratum]: what its batch began with
@@ -55,6 +62,15 @@ class State:
     def allocated(self) -> int:
         return sum(counts["allocated"] for counts in self.counts.values())
 
+    @property
+    def reported(self) -> int:
+        return self.allocated - sum(counts["pending"] for counts in self.counts.values())
+
+    def is_look_due(self, protocol: Protocol) -> bool:
+        schedule = protocol.stopping.schedule(protocol.size) if protocol.stopping else []
+        passed = bisect.bisect_right(schedule, self.looked_at)
+        return self.ending is None and passed < len(schedule) and schedule[passed] <= self.reported
+
     def apply(self, event: Event, subject: Participant | None) -> Participant | None:
         """Add `event`, and return its subject as changed. ValueError if it cannot follow."""
         data = event.data
@@ -63,14 +79,32 @@ class State:
             self.counts = {arm: tallies.empty(protocol.outcome.is_normal) for arm in protocol.arms}
             self.within = [*map(protocol.factor_name, protocol.guardrails.adapt_within)]
             return None
-        if event.kind == STOPPED and self.selected is None:
-            self.selected = data["arm"]
+        if event.kind == STOPPED and self.ending is None:
+            self.selected, self.ending = data["arm"], "selection"
             return None
-        if event.kind == ALLOCATED and subject is None and self.selected is None:
+        if event.kind == LOOKED and self.ending is None:
+            self.looked_at, advice = (
+                data["outcomes"],
+                {key: data[key] for key in ("drop", "ending", "arm")},
+            )
+            self.advice = advice if any(advice.values()) else None
+            if data["applied"]:
+                self._settle(accepted=True)
+            return None
+        if event.kind == DECIDED and self.advice is not None and self.ending is None:
+            self._settle(data["accepted"])
+            return None
+        if event.kind == ALLOCATED and subject is None and self.ending is None:
             return self._enrol(event.sequence, data)
         if event.kind in (REPORTED, CORRECTED) and subject is not None:
             return self._set_outcome(event, subject)
         raise ValueError(f"an event of kind {event.kind!r} cannot come here")
+
+    def _settle(self, accepted: bool) -> None:
+        if accepted and self.advice:
+            self.dropped += self.advice["drop"]
+            self.ending, self.selected = self.advice["ending"], self.advice["arm"]
+        self.advice = None
 
     def _enrol(self, sequence: int, data: dict[str, Any]) -> Participant:
         name, number, arm, factors = (data[k] for k in ("participant", "number", "arm", "factors"))

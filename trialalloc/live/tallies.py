@@ -40,3 +40,24 @@ def summary(totals: Totals) -> dict[str, Any]:
     return vars(
         Measurements(totals["allocated"], n, mean, sd, totals["pending"], totals["missing"])
     )
+
+
+def as_seen(arm: dict[str, Any], sign: float) -> tuple[float, ...]:
+    """An arm's summary as kernels read it, in the order of ARM's fields."""
+    if "mean" in arm:
+        successes, failures, observed = 0, 0, arm["observed"]
+        total = sign * (arm["mean"] or 0) * observed
+        spread = (arm["sd"] or 0) ** 2 * max(observed - 1, 0)
+    else:
+        successes, failures = arm["successes"], arm["failures"]
+        observed, total, spread = successes + failures, successes, 0
+    return (
+        arm["allocated"],
+        successes,
+        failures,
+        observed,
+        arm["pending"],
+        arm["missing"],
+        total,
+        spread,
+    )

@@ -24,7 +24,7 @@ from trialalloc.ledger.secret import Secret
 from trialalloc.live.charter import Charter
 from trialalloc.live.observers import Observers
 from trialalloc.live.results import Allocation, RecordedOutcome, Status
-from trialalloc.live.state import CORRECTED, CREATED, REPORTED, STOPPED, State
+from trialalloc.live.state import CORRECTED, CREATED, DECIDED, LOOKED, REPORTED, State
 from trialalloc.live.store import Store
 from trialalloc.live.tallies import summary
 from trialalloc.protocol import Protocol, ProtocolSource
@@ -61,12 +61,15 @@ class Trial:
     ) -> Self:
         """Start a trial in a SQLite file, at a SQLAlchemy URL, or on a host's Engine."""
         from trialalloc.decision.design import Design
+        from trialalloc.decision.looks import looks_of, take_look
         from trialalloc.decision.step import RULES_REVISION
         from trialalloc.live.decider import Decider
 
         actor, design = _actor(actor), Design(Protocol.of(protocol))
         design.check_fit_for_live_use()
         Decider(design)  # compile now, so that a fault shows before anyone is waiting
+        if design.protocol.stopping:
+            take_look(looks_of(design.protocol))
         trial = cls(Database(database, create=True), design.protocol.name)
         with trial._database.transaction(write=True) as connection:
             schema.create_if_absent(trial._database, connection)
@@ -132,10 +135,11 @@ class Trial:
                     )
             else:
                 self._require_enrolling(store.state)
-                allocator = self._allocator
-                with allocator.lock:
-                    event = allocator.allocate(store, participant, levels, actor)
-        if event.kind == STOPPED:  # refuse only now that the stop is committed
+                self._look_if_due(store, actor)
+                if store.state.ending is None:
+                    with (allocator := self._allocator).lock:
+                        event = allocator.allocate(store, participant, levels, actor)
+        if not earlier and store.state.ending:  # refuse only now that the stop is committed
             self._require_enrolling(store.state)
         participant, arm, number = (event.data[key] for key in ("participant", "arm", "number"))
         return Allocation(participant, arm, number, event.receipt, repeated=earlier is not None)
@@ -154,13 +158,42 @@ class Trial:
         reason = clean_name(reason, "reason", MAX_REASON_LENGTH)
         return self._set_outcome(participant, outcome, actor, reason)
 
+    def look(self, *, actor: str | None = None) -> Event | None:
+        """Take the interim look that is due, if one is. The next allocation would, anyway."""
+        actor, _ = _actor(actor), self.protocol
+        with self._store(write=True) as store:
+            return self._look_if_due(store, actor)
+
+    def decide(self, accept: bool, *, reason: str, actor: str | None = None) -> Event:
+        """Record a committee's decision on what the latest look advised."""
+        reason, actor = clean_name(reason, "reason", MAX_REASON_LENGTH), _actor(actor)
+        if not isinstance(accept, bool):
+            raise InvalidInputError(f"accept must be True or False, not {accept!r}.")
+        with self._store(write=True) as store:
+            if store.state.advice is None or store.state.ending:
+                raise ConflictError("No advice from a look is awaiting a decision.")
+            data = {"accepted": accept, **store.state.advice}
+            return store.record(DECIDED, data, actor, reason=reason)[0]
+
     def status(self) -> Status:
         policy, size = self.protocol.policy.name, self.protocol.size
         with self._store(write=False) as store:
             state, receipt = store.state, store.head.receipt
         kind = self.protocol.outcome
         arms = {arm: kind.tally(summary(totals)) for arm, totals in state.counts.items()}
-        return Status(self.name, policy, size, state.allocated, state.selected, arms, receipt)
+        return Status(
+            self.name,
+            policy,
+            size,
+            state.allocated,
+            state.selected,
+            state.ending,
+            state.dropped,
+            state.is_look_due(self.protocol),
+            state.advice,
+            arms,
+            receipt,
+        )
 
     def log(self, participant: str | None = None) -> Iterator[Event]:
         """The events so far, oldest first: all of them, or one participant's."""
@@ -215,10 +248,21 @@ class Trial:
             event, _ = store.record(kind, data, actor, subject, reason)
         return RecordedOutcome(name, _shown(outcome), event.receipt)
 
+    def _look_if_due(self, store: Store, actor: str) -> Event | None:
+        if not store.state.is_look_due(self.protocol):
+            return None
+        from trialalloc.live.interim import findings
+
+        return store.record(LOOKED, findings(self.protocol, store.state), actor)[0]
+
     def _require_enrolling(self, state: State) -> None:
-        if state.selected is not None:
+        if state.ending is not None:
+            why = (
+                "the policy" if state.ending == "selection" else f"a look found {state.ending}, and"
+            )
+            what = "no arm" if state.selected is None else quoted(state.selected)
             raise EnrolmentClosedError(
-                f"Enrolment has ended: the policy selected {quoted(state.selected)} after "
+                f"Enrolment has ended: {why} selected {what} after "
                 f"{state.allocated} participants. Outcomes can still be recorded."
             )
         if state.allocated >= self.protocol.size:

@@ -1,6 +1,6 @@
 """What a policy declares about itself."""
 
-import operator
+import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,11 +35,12 @@ class Prepared:
     uniforms: Sequence[str] = ()  # the purposes for which the policy wants random numbers
     update_every: int = 1  # for a counts-only policy that plans for batches of this size
     deterministic: bool | None = None  # where that depends on the settings
+    ignores_outcomes: bool = False  # so that simulation need not tell `observe` of them
     scratch_follows_trial: bool = False  # it helps only if one trial's decisions come in a row
 
     def __post_init__(self) -> None:
-        if min(operator.index(self.memory), operator.index(self.scratch)) < 0:
-            raise ValueError("memory and scratch cannot be negative")
+        if not all(isinstance(n, numbers.Integral) and n >= 0 for n in (self.memory, self.scratch)):
+            raise ValueError("memory and scratch are sizes: how many numbers, each starting at 0")
         if isinstance(self.uniforms, str) or len(set(self.uniforms)) != len(self.uniforms):
             raise ValueError("uniforms must be a list of distinct purposes")
         if len(self.uniforms) > MAX_UNIFORMS:
@@ -58,6 +59,8 @@ class Situation:
 
 
 def settings_as_constants(settings: Any, protocol: Protocol) -> Prepared:
+    if not all(isinstance(value, numbers.Real) for _, value in settings):
+        raise TypeError("a policy whose settings are not all numbers needs its own prepare")
     return Prepared([float(value) for _, value in settings])
 
 

@@ -6,6 +6,7 @@ from trialalloc.compiled import kernel
 from trialalloc.policy.view import View
 
 LEAST_OUTCOMES = 3
+ROUNDING = 1e-26  # a spread that is no more of the sum of squares is only rounding error
 
 
 @kernel
@@ -14,10 +15,11 @@ def outcome_sd(view: View, known: float) -> float:
     has three outcomes and they are not all alike; until then 0."""
     if known > 0:
         return known
-    spread, freedom = 0.0, 0
+    spread, squares, freedom = 0.0, 0.0, 0
     for arm in view.arms:
         if arm.available and arm.observed < LEAST_OUTCOMES:
             return 0.0
         spread += arm.spread
+        squares += arm.total**2 / max(arm.observed, 1)
         freedom += max(arm.observed - 1, 0)
-    return math.sqrt(spread / freedom)
+    return math.sqrt(spread / freedom) if spread > ROUNDING * squares else 0.0

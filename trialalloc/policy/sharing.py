@@ -26,6 +26,8 @@ def in_proportion(view: View, advice: Advice, weights: Floats) -> int:
     """Give each arm a probability in proportion to its weight, or evenly if all weigh nothing."""
     arms, total = view.arms, 0.0
     for k in range(len(arms)):
+        if weights[k] < 0:
+            raise ValueError("in_proportion needs weights that are not negative")
         total += weights[k] * arms[k].available
     if total == 0:
         return favour_highest(view, advice, weights)

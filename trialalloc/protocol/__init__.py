@@ -4,7 +4,7 @@ from trialalloc.protocol.design import Analysis, Protocol, ProtocolSource
 from trialalloc.protocol.guardrails import Guardrails
 from trialalloc.protocol.outcomes import Counts, Measurements, Tally
 from trialalloc.protocol.prior import prior_of
-from trialalloc.protocol.section import STRICT, Section, refuse_unknown_keys, validated
+from trialalloc.protocol.section import STRICT, Section, read_toml, refuse_unknown_keys, validated
 
 __all__ = [
     "STRICT",
@@ -17,6 +17,7 @@ __all__ = [
     "Section",
     "Tally",
     "prior_of",
+    "read_toml",
     "refuse_unknown_keys",
     "validated",
 ]

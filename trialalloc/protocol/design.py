@@ -2,9 +2,7 @@
 
 import math
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, Strict, model_validator
@@ -14,7 +12,8 @@ from trialalloc.index.priors import Prior
 from trialalloc.protocol.guardrails import Guardrails
 from trialalloc.protocol.outcomes import OutcomeKind
 from trialalloc.protocol.prior import ArmPrior, Priors
-from trialalloc.protocol.section import Section, validated
+from trialalloc.protocol.section import Section, read_toml, validated
+from trialalloc.protocol.stopping import Stopping
 from trialalloc.text import clean_name, fold, listed, one_of, quoted
 
 MAX_SIZE = 1_000_000
@@ -63,6 +62,7 @@ class Protocol(Section):
     policy: PolicyChoice
     guardrails: Guardrails = Field(default_factory=Guardrails)
     analysis: Analysis = Field(default_factory=Analysis)
+    stopping: Stopping | None = None
     factors: dict[Name, Names] = Field(default_factory=dict)
 
     def __init__(self, /, **fields: Any) -> None:
@@ -71,14 +71,9 @@ class Protocol(Section):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        keys = read_toml(path)
         try:
-            return cls(**tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
-        except OSError as error:
-            raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise InvalidInputError(f"{path} is not UTF-8 text, as a protocol must be.") from None
-        except tomllib.TOMLDecodeError as error:
-            raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None
+            return cls(**keys)
         except InvalidInputError as error:
             raise InvalidInputError(f"{path}: {error}") from None
 
@@ -180,8 +175,16 @@ class Protocol(Section):
         self.guardrails.check(self.size, len(self.arms), has_control=self.control is not None)
         if (strata := math.prod(self.stratum_shape(self.guardrails.adapt_within))) > MAX_STRATA:
             raise ValueError(f"adapt_within makes {strata:,} strata; the limit is {MAX_STRATA:,}.")
+        if strata > 1 and self.guardrails.burn_in * strata >= self.size:
+            raise ValueError(
+                f"Each of the {strata} strata has its own burn_in, which leaves nobody."
+            )
         for prior in (self.prior, *self.prior.arms.values()):
             prior.check_suits(self.outcome.type)
+        if self.stopping and max(self.stopping.looks or [self.stopping.every or 0]) > self.size:
+            raise ValueError("A look cannot wait for more outcomes than the trial's size.")
+        if self.stopping and self.stopping.against == "control" and self.control is None:
+            raise ValueError('against = "control" needs the protocol to name its control.')
         if self.outcome.is_normal and self.analysis.statistic == "successes":
             raise ValueError('A normal outcome has no successes: use the "score" statistic.')
         return self

@@ -17,6 +17,7 @@ MISSING: Final = "missing"  # will never be known
 PENDING: Final = "pending"  # is not known yet
 
 MAX_MAGNITUDE = 1e15
+MISSING_CODES = (-99, -999, -9999)
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,15 @@ class OutcomeKind(Section):
     type: Literal["binary", "normal"] = "binary"
     better: Literal["higher", "lower"] | None = None
     sd: float | None = Field(default=None, gt=0, le=MAX_MAGNITUDE)  # if it is known
+    lowest: float | None = None  # outcomes beyond these two are refused as typing slips
+    highest: float | None = None
 
     @model_validator(mode="after")
     def _direction_is_stated(self) -> Self:
         if self.is_normal and self.better is None:
             raise ValueError('A normal outcome must state better = "higher" or "lower".')
-        if not self.is_normal and (self.better or self.sd):
-            raise ValueError('better and sd apply only with type = "normal".')
+        if not self.is_normal and self.model_dump(exclude_none=True).keys() - {"type"}:
+            raise ValueError('The other keys apply only with type = "normal".')
         return self
 
     @property
@@ -77,14 +80,24 @@ class OutcomeKind(Section):
         if not self.is_normal:
             raise InvalidInputError(f"The outcome must be one of {listed(words)}, not {given!r}.")
         try:
-            if abs(number := float(fold(str(given)).replace("_", "?"))) <= MAX_MAGNITUDE:
-                return repr(number + 0.0)
+            number = float(fold(str(given)).replace("_", "?"))
         except ValueError:
-            pass
-        raise InvalidInputError(
-            f"The outcome must be a number up to 1e15, such as 12.5, or {listed(words)}; "
-            f"not {given!r}."
-        )
+            number = math.nan
+        if not abs(number) <= MAX_MAGNITUDE:
+            raise InvalidInputError(
+                f"The outcome must be a number up to 1e15, such as 12.5, or {listed(words)}; "
+                f"not {given!r}."
+            )
+        if self.lowest is None and number in MISSING_CODES and "e" not in fold(str(given)):
+            raise InvalidInputError(
+                f'{number:g} looks like a missing code. Record "missing", or, if it was really '
+                f"measured, write it as {number:g}e0."
+            )
+        if (self.lowest is not None and number < self.lowest) or (
+            self.highest is not None and number > self.highest
+        ):
+            raise InvalidInputError(f"{number:g} is outside the protocol's lowest and highest.")
+        return repr(number + 0.0)
 
     def value(self, outcome: str) -> float:
         """As a policy sees it; NaN if it is not known."""

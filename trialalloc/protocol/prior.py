@@ -36,7 +36,7 @@ class ArmPrior(BetaKeys):
     rates: tuple[float, ...] | None = Field(default=None, strict=False)
     weights: tuple[float, ...] | None = Field(default=None, strict=False)
 
-    mean: float | None = None
+    mean: float | None = Field(default=None, ge=-1e15, le=1e15)
     observations: float | None = Field(default=None, ge=0.01, le=1e6)
 
     def check_suits(self, outcome_type: str) -> None:

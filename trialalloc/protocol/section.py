@@ -1,6 +1,9 @@
 """A table of a protocol file, and its validation errors put into sentences."""
 
+import os
+import tomllib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -47,6 +50,17 @@ _MISPLACED = {
     ),
     **dict.fromkeys(("size", "control", "blinded"), "It belongs above the first [section]."),
 }
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8 text, as a TOML file must be.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None
 
 
 def validated(build: Callable[[], Model], section: str = "") -> Model:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol import Counts, Measurements, Tally
 from trialalloc.protocol.design import MAX_ARMS
-from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
+from trialalloc.protocol.outcomes import FAILURE, MISSING, MISSING_CODES, SUCCESS
 from trialalloc.records.delimited import read_columns, read_number
 from trialalloc.text import clean_name, fold, listed, quoted
 
@@ -55,7 +55,7 @@ def read_measurements(
     for line, name, cell in _rows(path, arm, outcome):
         if _code(cell) in codes:
             meanings[cell.strip()] = value = MISSING
-        elif _code(cell) in ("-99", "-999", "-9999"):
+        elif _code(cell) in map(str, MISSING_CODES):
             raise InvalidInputError(
                 f"{path}, line {line}: {quoted(cell)} looks like a missing code. Give it to "
                 f"--missing, or write it as {_code(cell)}e0."

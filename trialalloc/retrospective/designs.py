@@ -53,4 +53,8 @@ def cut_to(protocol: Protocol, horizon: int) -> Protocol:
     size = min(protocol.size, horizon)
     guardrails = dict(protocol.guardrails)
     guardrails |= {name: min(guardrails[name], size) for name in ("burn_in", "update_every")}
+    if size < protocol.size and protocol.stopping:
+        looks = [look for look in protocol.stopping.schedule(protocol.size) if look <= size]
+        stopping = dict(protocol.stopping) | {"looks": looks, "every": None}
+        protocol = protocol.replace(stopping=stopping if looks else None)
     return protocol.replace(size=size, guardrails=guardrails)

@@ -15,8 +15,8 @@ from trialalloc.protocol.design import MAX_SIZE
 from trialalloc.records.table import Records, Values, read_measurements, read_records
 from trialalloc.retrospective.designs import cut_to, protocols_for, require_same_arms
 from trialalloc.retrospective.shadow import Shadow, shadow
+from trialalloc.simulation.effort import Effort
 from trialalloc.simulation.results import Result, baselines, evaluate
-from trialalloc.simulation.runner import Effort
 from trialalloc.simulation.worlds import queues_of
 from trialalloc.text import quoted
 
@@ -115,7 +115,7 @@ def _by_queues(design: Design, records: Records, effort: Effort) -> Result:
     for arm, outcomes in zip(protocol.arms, donors, strict=True):
         if all(map(math.isnan, outcomes)):
             raise InvalidInputError(f"No outcome is known on the arm {quoted(arm)}.")
-    return evaluate(design, queues_of(protocol, donors), effort)
+    return evaluate(design, queues_of(protocol, donors), effort, "recorded")
 
 
 def _is_normal(protocols: list[Protocol], success: Values, better: str | None) -> bool:

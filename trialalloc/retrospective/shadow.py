@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.scenario import Scenario
 from trialalloc.simulation.worlds import TAPE, world_of
 from trialalloc.text import quoted
 
@@ -31,8 +32,10 @@ def shadow(
     participants: list[tuple[str, str]],
     seed: int,
     details: Sequence[Sequence[float]] = (),
+    setting: Scenario | None = None,
 ) -> Shadow:
-    """`details`, if known, are each participant's factor levels and the policy's uniforms."""
+    """`details`, if known, are each participant's factor levels and the policy's uniforms.
+    `setting` can delay the outcomes."""
     protocol = design.protocol
     if protocol.factors and not details:
         raise InvalidInputError(
@@ -43,7 +46,7 @@ def shadow(
         (position[arm], protocol.outcome.value(outcome), *(details[k] if details else ()))
         for k, (arm, outcome) in enumerate(participants[: protocol.size])
     ]
-    output = Runner(design).run(world_of(protocol, TAPE, tape), seed, 0, 1)
+    output = Runner(design).run(world_of(protocol, TAPE, tape, setting), seed, 0, 1, trace=True)
     advised = output.advised[: output.arms["allocated"].sum()].tolist()
     steps = [
         Step(

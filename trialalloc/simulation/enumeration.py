@@ -19,6 +19,7 @@ from trialalloc.index.waiting import Progress
 from trialalloc.policy import ALLOCATE, Advice, Floats, Integers, View
 from trialalloc.text import quoted
 
+WEIGHT, GUESSES = range(2)  # the second is the first, times the right guesses so far
 BLOCKS_A_CALL = 32  # few enough for Ctrl-C to be prompt
 
 
@@ -26,8 +27,8 @@ def final_weights(design: Design, progress: Progress) -> list[Floats]:
     """For each number on the first arm, the weights of [its successes, the other's successes]."""
     size, on_first = design.protocol.size, np.arange(design.protocol.size + 1)
     starts = np.append(0, np.cumsum((on_first + 1) * (size - on_first + 1)))
-    weights = np.zeros(starts[-1])
-    weights[0] = 1
+    weights = np.zeros((starts[-1], 2))
+    weights[0, WEIGHT] = 1
     view, advice, final = design.workspace()
     fixed = (design.rules, view, advice, final, starts, weights)
     types = (design.decide_type, *map(numba.typeof, (*fixed, 0, 0, 0)))
@@ -44,7 +45,7 @@ def final_weights(design: Design, progress: Progress) -> list[Floats]:
                     f"{quoted(design.protocol.name)} cannot be evaluated exactly: its policy can "
                     "stop the trial, or wait."
                 )
-    return [weights[starts[n1] : starts[n1 + 1]].reshape(n1 + 1, -1) for n1 in on_first]
+    return [weights[starts[n1] : starts[n1 + 1]].reshape(n1 + 1, -1, 2) for n1 in on_first]
 
 
 @leaf_kernel
@@ -74,17 +75,21 @@ def _advance(
             after_failure = weights[starts[n1 + 1] + s1 * (width - 1) :]
             after_success = after_failure[width - 1 :]
             for s2 in range(n2, -1, -1):
-                if row[s2] == 0:
+                if row[s2, WEIGHT] == 0:
                     continue
                 _set(arms, 1, n2, s2)
                 verdict = step(decide, rules, view, given, final)
                 if verdict != ALLOCATE:
                     return verdict
-                first, second = row[s2] * final[0], row[s2] * final[1]
-                after_success[s2] += first * mean
-                after_failure[s2] += first * (1 - mean)
-                row[s2 + 1] += second * (s2 + 1) * step_size
-                row[s2] = second * (n2 - s2 + 1) * step_size
+                weight = row[s2, WEIGHT]
+                row[s2, GUESSES] += weight * max(final[0], final[1])
+                rate = (s2 + 1) * step_size
+                for part in range(2):
+                    first, second = row[s2, part] * final[0], row[s2, part] * final[1]
+                    after_success[s2, part] += first * mean
+                    after_failure[s2, part] += first * (1 - mean)
+                    row[s2 + 1, part] += second * rate
+                    row[s2, part] = second * (1 - rate)
     return ALLOCATE
 
 

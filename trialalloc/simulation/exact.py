@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress
 from trialalloc.policy import Floats, Integers
+from trialalloc.policy.view import ARM
 from trialalloc.protocol import Protocol
-from trialalloc.simulation.enumeration import final_weights
-from trialalloc.simulation.results import Result, WorstCase
-from trialalloc.statistics.comparisons import any_rejection
+from trialalloc.simulation.enumeration import GUESSES, WEIGHT, final_weights
+from trialalloc.simulation.lanes import FULL, RUN
+from trialalloc.simulation.measures import measures
+from trialalloc.simulation.results import Result, WorstCase, result_of
+from trialalloc.simulation.worlds import World, true_means
 from trialalloc.statistics.moments import Estimate
 from trialalloc.text import quoted
 
@@ -22,7 +26,7 @@ MAX_SIZE = 1_000
 NULL_RATES = np.arange(1, 1_000) / 1_000
 
 
-def require_exact(design: Design) -> None:
+def require_exact(design: Design, worlds: Sequence[World], per_run: bool) -> None:
     protocol = design.protocol
     obstacles = {
         "it has more than two arms": len(protocol.arms) > 2,
@@ -30,7 +34,10 @@ def require_exact(design: Design) -> None:
         "its policy depends on more than the counts": not design.policy.counts_only,
         "it allocates in batches": design.rules.update_every > 1,
         "it adapts within strata": bool(protocol.guardrails.adapt_within),
+        "it has stopping rules": protocol.stopping is not None,
         f"its size is over {MAX_SIZE:,}": protocol.size > MAX_SIZE,
+        "a scenario has delay, drift or dropout": not all(world.is_plain for world in worlds),
+        "there would be no runs to list": per_run,
     }
     for obstacle, present in obstacles.items():
         if present:
@@ -39,62 +46,50 @@ def require_exact(design: Design) -> None:
             )
 
 
-def evaluate_exactly(design: Design, rates: Sequence[Floats], progress: Progress) -> list[Result]:
-    """A result for each pair of true rates, all from one pass."""
+def evaluate_exactly(
+    design: Design, worlds: Sequence[World], labels: Sequence[str], progress: Progress
+) -> list[Result]:
+    """A result for each world, all from one pass."""
     protocol, size = design.protocol, design.protocol.size
-    pairs = np.array(rates)
-    moments = np.zeros((5, len(pairs)))  # rejection, successes, their square, n1, its square
+    pairs = np.array([true_means(world) for world in worlds]).clip(0, 1)
+    sums: Any = 0.0  # [world, quantity], and then their squares
     rejected_given_total = np.zeros(size + 1)  # under any null, the total successes tell all
-    for n1, weights in enumerate(final_weights(design, progress)):
-        n2, (s1, s2) = size - n1, np.mgrid[: n1 + 1, : size - n1 + 1]
-        weights *= (n1 + 1) * (n2 + 1)
-        total, rejected = s1 + s2, weights * _rejects(protocol, n1, s1, s2, weights > 0)
-        first, second = _binomial(n1, pairs[:, 0]), _binomial(n2, pairs[:, 1])
-        sums = (rejected, weights * total, weights * total**2, weights)
-        *figures, chance = (((first @ each) * second).sum(axis=1) for each in sums)
-        moments += [*figures, chance * n1, chance * n1**2]
-        splits = np.exp(_log_choose(n1)[s1] + _log_choose(n2)[s2] - _log_choose(size)[total])
-        rejected_given_total += np.bincount(total.ravel(), (rejected * splits).ravel())
+    for n1, block in enumerate(final_weights(design, progress)):
+        n2, (s1, s2) = size - n1, np.nonzero(block[:, :, WEIGHT])
+        reached = block[s1, s2]
+        weights = reached[:, WEIGHT] * (n1 + 1) * (n2 + 1)
+        measured = _measured(protocol, n1, s1, s2, reached[:, GUESSES] / reached[:, WEIGHT])
+        values = np.array(list(measured.values()), np.float64).T
+        chances = weights * _binomial(n1, pairs[:, 0])[:, s1] * _binomial(n2, pairs[:, 1])[:, s2]
+        sums += np.array([chances @ values, chances @ values**2])
+        splits = np.exp(_log_choose(n1)[s1] + _log_choose(n2)[s2] - _log_choose(size)[s1 + s2])
+        rejected_given_total += np.bincount(
+            s1 + s2, weights * measured["rejected"] * splits, size + 1
+        )
     errors = _binomial(size, pairs[:, protocol.control_number]) @ rejected_given_total
     everywhere = _binomial(size, NULL_RATES) @ rejected_given_total
     worst = WorstCase(float(everywhere.max()), float(NULL_RATES[everywhere.argmax()]))
-    return [_result(design, *each, worst) for each in zip(pairs, moments.T, errors, strict=True)]
+    results = []
+    for world, label, means, squares, error in zip(
+        worlds, labels, sums[0], sums[1], errors, strict=True
+    ):
+        found = dict(zip(measured, map(_estimate, means, squares), strict=True))
+        null = found | {"rejected": _estimate(error, error)}
+        results.append(
+            replace(result_of(design, world, label, found, null), worst_type_i_error=worst)
+        )
+    return results
 
 
-def _rejects(
-    protocol: Protocol, n1: int, s1: Integers, s2: Integers, reached: NDArray[np.bool_]
-) -> Floats:
-    successes = np.column_stack([s1[reached], s2[reached]])
-    failures = np.array([n1, protocol.size - n1]) - successes
-    rejected = np.zeros(s1.shape)
-    rejected[reached] = any_rejection(
-        successes, failures, protocol.control_number, **dict(protocol.analysis)
-    )
-    return rejected
-
-
-def _result(
-    design: Design, rates: Floats, moments: Floats, error: float, worst: WorstCase
-) -> Result:
-    protocol, size = design.protocol, design.protocol.size
-    rejection, successes, successes_squared, n1, n1_squared = moments.tolist()
-    share = _estimate(n1 / size, n1_squared / size**2)
-    return Result(
-        design=protocol.name,
-        policy=design.policy.name,
-        size=size,
-        truth=dict(zip(protocol.arms, rates.tolist(), strict=True)),
-        test=protocol.test_in_words,
-        enrolled=_estimate(size, size**2),
-        successes=_estimate(successes, successes_squared),
-        success_rate=_estimate(successes / size, successes_squared / size**2),
-        mean=None,
-        rejection=_estimate(rejection, rejection),
-        type_i_error=_estimate(error, error),
-        share={protocol.arms[0]: share, protocol.arms[1]: Estimate(1 - share.mean, share.sd, 0.0)},
-        selected=dict.fromkeys(protocol.arms, _estimate(0, 0)),
-        worst_type_i_error=worst,
-    )
+def _measured(
+    protocol: Protocol, n1: int, s1: Integers, s2: Integers, guesses: Floats
+) -> dict[str, Floats]:
+    """Each final state, measured as if it were a simulated run."""
+    runs, arms = np.zeros(len(s1), RUN), np.zeros((len(s1), 1, 2), ARM)
+    runs["ending"], runs["selected"], runs["guessed"] = FULL, -1, guesses
+    arms["allocated"] = arms["observed"] = n1, protocol.size - n1
+    arms["total"][:, 0] = np.column_stack([s1, s2])
+    return measures(protocol, runs, arms)
 
 
 def _estimate(mean: float, mean_square: float) -> Estimate:

@@ -1,14 +1,17 @@
 """The one trial loop. It runs compiled, or from this source when the policy is plain Python.
 
-Several runs advance in step, each in a lane. One participant's decision
-has to wait for the last one's outcome, and the processor fills that wait with other lanes' work.
+Several runs advance in step, each in a lane. One participant's decision has to wait for the last
+one's outcome, and the processor fills that wait with the other lanes' work.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from trialalloc.compiled import inline_kernel, leaf_kernel
+from numba.extending import register_jitable
+
+from trialalloc.compiled import leaf_kernel
+from trialalloc.decision.looks import GO_ON, Looks
 from trialalloc.decision.passing import borrowed, by_reference, replaced
 from trialalloc.decision.step import Rules, draw, step, within_batch
 from trialalloc.policy import (
@@ -17,48 +20,40 @@ from trialalloc.policy import (
     MISSING,
     OBSERVED,
     STOP,
+    WAIT,
     Advice,
     Fact,
     Floats,
-    Integers,
     View,
 )
-from trialalloc.simulation.streams import ANGLE, DRAW, FACTOR, OUTCOME, POLICY, stream_of, uniform
-from trialalloc.simulation.worlds import NORMALS, QUEUES, RATES, TAPE, World
+from trialalloc.simulation.lanes import (
+    BY_POLICY,
+    FULL,
+    Lanes,
+    Output,
+    await_outcome,
+    look,
+    reset,
+    tally,
+)
+from trialalloc.simulation.participants import delay_of, describe, outcome, plain_outcome, time_of
+from trialalloc.simulation.streams import DRAW, GAP, uniform
+from trialalloc.simulation.worlds import TAPE, TRUTH, World
 
+Observe = Callable[[Fact, Floats, Floats], None]
 
-class Lanes(NamedTuple):
-    """The runs in progress, all zero to begin with."""
-
-    streams: Integers  # [lane]
-    extras: tuple[int, ...]  # empty if there are only true rates and counts to deal with
-    abandoned: Integers  # another thread sets its one entry when the results are no longer wanted
-    # Each lane's current participant.
-    strata: Integers
-    levels: Integers
-    uniforms: Floats
-    arms: Integers
-    values: Floats
-    # Each lane's trial so far.
-    margins: Integers  # [lane, factor, level, arm]
-    memory: Floats  # [lane, :]
-    tables: Floats  # [lane, arm, :]: what is left of the world's queues
-    enrolled: Integers  # [lane, stratum]
-    final: Floats  # [lane, stratum, arm]: the latest probabilities, which a batch reuses
-
-
-class Output(NamedTuple):
-    arms: Any  # [run, stratum, arm] records, zero and available to begin with
-    selected: Integers  # [run]: the arm chosen by a policy that stops; -1 to begin with
-    advised: Floats  # [participant, arm]: with a tape, the probabilities at each step
+# These call the policy, so they must stay plain Python when the loop does.
+_part = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
 
 
 @leaf_kernel
 def run_trials(
     decide: Callable[[View, Advice], int],
-    observe: Callable[[Fact, Floats, Floats], None],
+    observe: Observe,
     rules: Rules,
+    looks: Looks | None,
     world: World,
+    rich: bool | None,
     seed: int,
     first_run: int,
     blank: View,
@@ -66,131 +61,208 @@ def run_trials(
     lanes: Lanes,
     output: Output,
 ) -> int:
-    """Run a trial for each row of `output.arms`. Returns ALLOCATE, or the verdict at fault."""
-    constants, memories = borrowed(blank.constants, ()), borrowed(lanes.memory, ())
+    """Run a trial for each of `output.runs`. Returns ALLOCATE, or the verdict at fault.
+
+    `rich` is None if there are only true rates and counts to deal with. numba compiles no branch
+    that a None rules out, so a plain design gets a small loop.
+    """
     view, given = by_reference(blank, rules.width), by_reference(advice, rules.width)
-    # A tuple's length is part of its type, so a plain design gets a loop with none of the rest.
-    rich = len(lanes.extras) > 0
-    source = world.source if rich else RATES
-    for first in range(0, len(output.arms), len(lanes.streams)):
-        busy = min(len(lanes.streams), len(output.arms) - first)
-        selected, runs = output.selected[first:], output.arms[first:]
-        _reset(lanes, world, seed, first_run + first)
-        for number in range(1, world.size + 1):
-            if lanes.abandoned[0]:
-                return ALLOCATE
-            for lane in range(busy):
-                if selected[lane] >= 0:
+    for first in range(0, len(output.runs), len(lanes.current)):
+        runs, arms = output.runs[first : first + len(lanes.current)], output.arms[first:]
+        reset(lanes, world, seed, first_run + first)
+        arrival, enrolling = 0, len(runs)
+        while enrolling and not lanes.abandoned[0]:
+            arrival, enrolling = arrival + 1, 0
+            for lane in range(len(runs)):
+                run, current, own = runs[lane], lanes.current[lane], arms[lane]
+                current.arm = -1
+                if rich is not None:
+                    _await_arrival(observe, looks, world, blank, lanes, lane, run, own, arrival)
+                if run.ending != GO_ON:
                     continue
-                stream, stratum, place = lanes.streams[lane], 0, number
-                if rich:
-                    levels, uniforms = lanes.levels[lane], lanes.uniforms[lane]
-                    lanes.strata[lane] = stratum = _arrive(world, stream, number, levels, uniforms)
-                    place = lanes.enrolled[lane, stratum] + 1
+                enrolling += 1
+                number = place = arrival
+                seen, final, batched = own[0], borrowed(lanes.final[0, 0], rules.width), False
+                if rich is not None:
+                    number, levels, uniforms = (
+                        run.enrolled + 1,
+                        lanes.levels[lane],
+                        lanes.uniforms[lane],
+                    )
+                    current.stratum = stratum = describe(
+                        world, current.stream, number, levels, uniforms
+                    )
+                    place, seen = lanes.enrolled[lane, stratum] + 1, own[stratum]
                     view = replaced(replaced(view, "levels", levels), "uniforms", uniforms)
                     view = replaced(view, "margins", lanes.margins[lane])
-                    view = replaced(view, "memory", memories[lane])
-                final = borrowed(lanes.final[lane if rich else 0, stratum], rules.width)
-                if not (rich and within_batch(rules, place)):
-                    view = replaced(replaced(view, "number", place), "arms", runs[lane, stratum])
+                    view = replaced(view, "memory", lanes.memory[lane])
+                    final = borrowed(lanes.final[lane, stratum], rules.width)
+                    batched = within_batch(rules, place)
+                    if rules.update_every > 1 and (not batched or math.isnan(final[0])):
+                        _freeze(lanes.frozen[lane, stratum], seen, batched)
+                        seen, batched = lanes.frozen[lane, stratum], False
+                verdict = ALLOCATE
+                if not batched:
+                    view = replaced(replaced(view, "number", place), "arms", seen)
                     verdict = step(decide, rules, view, given, final)
-                    if verdict == STOP:
-                        selected[lane] = draw(final, uniform(stream, number, DRAW))
-                        continue
-                    if verdict != ALLOCATE:
-                        return verdict
-                if source == TAPE:
-                    arm, value = int(world.table[number - 1, 0]), world.table[number - 1, 1]
-                    for k in range(len(final)):
-                        output.advised[number - 1, k] = final[k]
+                if verdict == ALLOCATE:
+                    _assign(world, rich, output, run, current, number, final)
+                elif verdict == STOP:
+                    run.selected = draw(final, uniform(current.stream, number, DRAW))
+                    run.ending = BY_POLICY
+                elif verdict == WAIT and world.delay and run.reported < run.enrolled:
+                    run.turned_away += 1
                 else:
-                    arm = draw(final, uniform(stream, number, DRAW))
-                    value = _outcome(source, world.table, lanes.tables, lane, arm, stream, number)
-                lanes.arms[lane], lanes.values[lane] = arm, value
-            for lane in range(busy):
-                if selected[lane] >= 0:
+                    return verdict
+            for lane in range(len(runs)):
+                run, current = runs[lane], lanes.current[lane]
+                if current.arm < 0:
                     continue
-                arm, value, stratum = (
-                    lanes.arms[lane],
-                    lanes.values[lane],
-                    lanes.strata[lane] * rich,
-                )
-                _tally(runs[lane, stratum], arm, value, rich and world.is_normal)
-                if rich:
-                    lanes.enrolled[lane, stratum] += 1
-                    own, extra = (
-                        borrowed(lanes.levels[lane], ()),
-                        borrowed(lanes.uniforms[lane], ()),
-                    )
-                    for factor in range(len(own)):
-                        lanes.margins[lane, factor, own[factor], arm] += 1
-                    if memories.shape[1]:
-                        kind, value = (MISSING, 0.0) if math.isnan(value) else (OBSERVED, value)
-                        memory = memories[lane]
-                        observe(Fact(ASSIGNED, number, arm, 0.0, own, extra), constants, memory)
-                        observe(Fact(kind, number, arm, value, own, extra), constants, memory)
+                run.enrolled += 1
+                if rich is not None:
+                    _follow(observe, world, blank, lanes, lane, run, arms[lane])
+                else:
+                    arm, rate = arms[lane, 0, current.arm], world.table[current.arm, TRUTH]
+                    arm.allocated += 1
+                    tally(arm, plain_outcome(rate, current.stream, arrival), False)
+                if run.enrolled == world.size:
+                    run.ending = FULL
+        if rich is not None:
+            for lane in range(len(runs)):
+                _hear_until(math.inf, observe, world, blank, lanes, lane, runs[lane], arms[lane])
+                if runs[lane].ending == FULL:
+                    _look_if_due(looks, runs[lane], arms[lane], lanes.final[lane])
     return ALLOCATE
 
 
-@leaf_kernel
-def _reset(lanes: Lanes, world: World, seed: int, first_run: int) -> None:
-    lanes.margins.fill(0)
-    lanes.memory.fill(0)
-    lanes.enrolled.fill(0)
-    for lane in range(len(lanes.streams)):
-        lanes.streams[lane] = stream_of(seed, first_run + lane)
-        for arm in range(lanes.tables.shape[1]):
-            for column in range(lanes.tables.shape[2]):
-                lanes.tables[lane, arm, column] = world.table[arm, column]
-
-
-@inline_kernel
-def _arrive(world: World, stream: int, number: int, levels: Integers, uniforms: Floats) -> int:
-    """Fill in the next participant's levels and the policy's uniforms, and return their stratum."""
-    stratum, taped = 0, world.source == TAPE and world.table.shape[1] > 2
-    for factor in range(len(levels)):
-        drawn = uniform(stream, number, FACTOR + factor) * world.level_counts[factor]
-        levels[factor] = int(world.table[number - 1, 2 + factor] if taped else drawn)
-        stratum += levels[factor] * world.strides[factor]
-    for purpose in range(len(uniforms)):
-        drawn = uniform(stream, number, POLICY + purpose)
-        uniforms[purpose] = world.table[number - 1, 2 + len(levels) + purpose] if taped else drawn
-    return stratum
-
-
-@inline_kernel
-def _outcome(
-    source: int, table: Floats, left: Floats, lane: int, arm: int, stream: int, number: int
-) -> float:
-    share = uniform(stream, number, OUTCOME)
-    if source == RATES:
-        return 1.0 * bool(share < table[arm, 0])
-    if source == NORMALS:  # by Box and Muller's method
-        angle = 2 * math.pi * uniform(stream, number, ANGLE)
-        return float(
-            table[arm, 0] + table[arm, 1] * math.sqrt(-2 * math.log1p(-share)) * math.cos(angle)
-        )
-    if source != QUEUES:
-        return float(table[arm, 1 + int(share * table[arm, 0])])
-    # Taking a donor at random, and closing the gap, is taking the head of a shuffled queue.
-    waiting = int(left[lane, arm, 0])
-    donor = 1 + int(share * waiting)
-    value = left[lane, arm, donor]
-    left[lane, arm, donor], left[lane, arm, 0] = left[lane, arm, waiting], waiting - 1
-    return float(value)
-
-
-@inline_kernel
-def _tally(arms: Any, k: int, value: float, is_normal: bool) -> None:
-    arm = arms[k]
-    arm.allocated += 1
-    if math.isnan(value):
-        arm.missing += 1
+@_part
+def _await_arrival(
+    observe: Observe,
+    looks: Looks | None,
+    world: World,
+    blank: View,
+    lanes: Lanes,
+    lane: int,
+    run: Any,
+    arms: Any,
+    arrival: int,
+) -> None:
+    """Move the clock on to the next arrival, hear what is due by then, and look if it is time."""
+    current = lanes.current[lane]
+    if run.ending != GO_ON:
         return
-    if not is_normal:
-        arm.successes += int(value)
-        arm.failures += 1 - int(value)
-    elif arm.observed:  # Welford's update
-        arm.spread += (value - arm.total / arm.observed) ** 2 * arm.observed / (arm.observed + 1)
-    arm.observed += 1
-    arm.total += value
+    if world.delay or world.drift:
+        gap = -math.log1p(-uniform(current.stream, arrival, GAP)) if world.is_poisson else 1.0
+        current.arrived += gap * (arrival > 1)
+        current.time = time_of(world.accrual, current.arrived)
+        _hear_until(current.time, observe, world, blank, lanes, lane, run, arms)
+    _look_if_due(looks, run, arms, lanes.final[lane])
+
+
+@_part
+def _look_if_due(looks: Looks | None, run: Any, arms: Any, final: Floats) -> None:
+    if looks is not None:  # noqa: SIM102 (numba rules out only a branch that is this alone)
+        if run.looks < len(looks.schedule) and looks.schedule[run.looks] <= run.reported:
+            look(looks, run, arms, final)
+
+
+@_part
+def _freeze(frozen: Any, arms: Any, batched: bool) -> None:
+    """A batch keeps the counts that it began with, but not arms that have since gone."""
+    for k in range(len(arms)):
+        if not batched:
+            frozen[k] = arms[k]
+        frozen[k].available = arms[k].available
+
+
+@_part
+def _assign(
+    world: World,
+    rich: bool | None,
+    output: Output,
+    run: Any,
+    current: Any,
+    number: int,
+    final: Floats,
+) -> None:
+    likeliest = final[0]
+    for k in range(1, len(final)):
+        likeliest = max(likeliest, final[k])
+    run.guessed += likeliest
+    current.arm = draw(final, uniform(current.stream, number, DRAW))
+    if rich is not None:
+        if len(output.advised):
+            for k in range(len(final)):
+                output.advised[number - 1, k] += final[k]
+        if world.source == TAPE:
+            current.arm = int(world.table[number - 1, 0])
+
+
+@_part
+def _follow(
+    observe: Observe, world: World, blank: View, lanes: Lanes, lane: int, run: Any, arms: Any
+) -> None:
+    """Record an assignment, and its outcome either now or when it is due."""
+    current, number, levels = lanes.current[lane], run.enrolled, lanes.levels[lane]
+    arm = arms[current.stratum, current.arm]
+    arm.allocated += 1
+    lanes.enrolled[lane, current.stratum] += 1
+    for factor in range(len(levels)):
+        lanes.margins[lane, factor, levels[factor], current.arm] += 1
+    _tell(observe, blank, lanes, lane, ASSIGNED, number, current.arm, 0.0)
+    current.value = outcome(
+        world, lanes.tables[lane], current.arm, levels, current.time, current.stream, number
+    )
+    if world.delay:
+        arm.pending += 1
+        await_outcome(
+            lanes.pending[lane],
+            run,
+            current,
+            current.time + delay_of(world, current.stream, number),
+        )
+    else:
+        run.reported += 1
+        tally(arm, current.value, world.is_normal)
+        if lanes.tells_outcomes:
+            _tell(observe, blank, lanes, lane, OBSERVED, number, current.arm, current.value)
+
+
+@_part
+def _hear_until(
+    time: float,
+    observe: Observe,
+    world: World,
+    blank: View,
+    lanes: Lanes,
+    lane: int,
+    run: Any,
+    arms: Any,
+) -> None:
+    while run.reported < run.enrolled and lanes.pending[lane, run.reported].due <= time + 1e-9:
+        entry = lanes.pending[lane, run.reported]
+        run.reported += 1
+        arms[entry.stratum, entry.arm].pending -= 1
+        tally(arms[entry.stratum, entry.arm], entry.value, world.is_normal)
+        if lanes.tells_outcomes:
+            number, stream = entry.number, lanes.current[lane].stream
+            describe(world, stream, number, lanes.levels[lane], lanes.uniforms[lane])
+            _tell(observe, blank, lanes, lane, OBSERVED, number, entry.arm, entry.value)
+
+
+@_part
+def _tell(
+    observe: Observe,
+    blank: View,
+    lanes: Lanes,
+    lane: int,
+    kind: int,
+    number: int,
+    arm: int,
+    value: float,
+) -> None:
+    if lanes.memory.shape[1]:
+        kind, value = (MISSING, 0.0) if math.isnan(value) else (kind, value)
+        levels, uniforms = borrowed(lanes.levels[lane], ()), borrowed(lanes.uniforms[lane], ())
+        fact = Fact(kind, number, arm, value, levels, uniforms)
+        observe(fact, borrowed(blank.constants, ()), borrowed(lanes.memory[lane], ()))

@@ -1,19 +1,21 @@
-"""A design's operating characteristics in one world."""
+"""A design's operating characteristics in one world, whether simulated or exact."""
 
-import functools
-from collections.abc import Iterable
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from trialalloc.decision.design import Design
+from trialalloc.decision.looks import ENDINGS
 from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
-from trialalloc.simulation.loop import Output
-from trialalloc.simulation.runner import Effort, Runner
+from trialalloc.simulation.effort import Effort, summarise
+from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.worlds import World, null_of, true_means
-from trialalloc.statistics.comparisons import any_rejection, any_t_rejection
 from trialalloc.statistics.moments import Estimate
+
+LEVEL_SLACK = 1.05  # a test holds its level if its error is within this, and Monte Carlo error
 
 
 @dataclass(frozen=True)
@@ -26,68 +28,99 @@ class WorstCase:
 class Result:
     design: str
     policy: str
+    scenario: str
     size: int
     truth: dict[str, float]  # each arm's success rate, or mean
     test: str  # the protocol's, in words
-    enrolled: Estimate  # fewer than `size` if the policy stops the trial
+    enrolled: Estimate  # fewer than `size` if the trial stops
+    turned_away: Estimate  # while the policy waited
     successes: Estimate | None  # for a binary outcome
     success_rate: Estimate | None  # among known outcomes
     mean: Estimate | None  # of the known outcomes, if they are normal
     rejection: Estimate  # by the protocol's test
     type_i_error: Estimate  # the same, were every arm as good as control
+    power: Estimate | None  # the rejection rate, if the test holds its level
     share: dict[str, Estimate]
-    selected: dict[str, Estimate]  # how often the policy stops the trial and selects each arm
+    bias: dict[str, Estimate]  # of an arm's observed mean, in the runs where it has one
+    selected: dict[str, Estimate]  # how often the trial stops and selects each arm
+    stopped: dict[str, Estimate]  # how often a look ends it, for each reason
+    false_superiority: Estimate  # how often one would for superiority, under the null
+    picks_best: Estimate | None  # the selected arm, or else the best observed, is the best
+    imbalance: Estimate | None  # a worse arm has a tenth of the participants more than the best
+    predictability: Estimate  # how often the likeliest arm is the one given
     worst_type_i_error: WorstCase | None = None  # from exact evaluation
+    per_run: dict[str, Floats] | None = field(default=None, compare=False, repr=False)
 
 
-def evaluate(design: Design, world: World, effort: Effort) -> Result:
-    protocol, runner, count = design.protocol, Runner(design), len(design.protocol.arms)
-    measure = functools.partial(_measure, protocol)
-    rejection, enrolled, total, mean, *by_arm = runner.estimate(world, effort.part(0, 2), measure)
-    null, is_normal = null_of(world, protocol.control_number), protocol.outcome.is_normal
-    truth = protocol.outcome.sign * true_means(world) + 0.0
+def evaluate(design: Design, world: World, effort: Effort, scenario: str = "") -> Result:
+    runner, null = Runner(design), null_of(world, design.protocol.control_number)
+    found, per_run = summarise(runner, world, effort.part(0, 2))
+    under_null = found if null is None else summarise(runner, null, effort.part(1, 2), False)[0]
+    return dataclasses.replace(
+        result_of(design, world, scenario, found, under_null), per_run=per_run
+    )
+
+
+def result_of(
+    design: Design,
+    world: World,
+    scenario: str,
+    found: Mapping[str, Estimate],
+    null: Mapping[str, Estimate],
+) -> Result:
+    """From the estimates of the quantities in `measures`."""
+    protocol, is_normal, means = (
+        design.protocol,
+        design.protocol.outcome.is_normal,
+        true_means(world),
+    )
+    truth = dict(zip(protocol.arms, (protocol.outcome.sign * means + 0.0).tolist(), strict=True))
+    best = protocol.arms[means.argmax()] if np.sum(means == means.max()) == 1 else None
+    error = null["rejected"]
+    holds = error.mean <= LEVEL_SLACK * protocol.analysis.alpha + 2 * error.se
+
+    def by_arm(quantity: str) -> dict[str, Estimate]:
+        return {arm: found[f"{quantity}.{arm}"] for arm in protocol.arms}
+
     return Result(
         design=protocol.name,
         policy=design.policy.name,
+        scenario=scenario,
         size=protocol.size,
-        truth=dict(zip(protocol.arms, truth.tolist(), strict=True)),
+        truth=truth,
         test=protocol.test_in_words,
-        enrolled=enrolled,
-        successes=None if is_normal else total,
-        success_rate=None if is_normal else mean,
-        mean=mean if is_normal else None,
-        rejection=rejection,
-        type_i_error=rejection
-        if null is None
-        else runner.estimate(null, effort.part(1, 2), measure)[0],
-        share=dict(zip(protocol.arms, by_arm[:count], strict=True)),
-        selected=dict(zip(protocol.arms, by_arm[count:], strict=True)),
+        enrolled=found["enrolled"],
+        turned_away=found["turned_away"],
+        successes=None if is_normal else found["total"],
+        success_rate=None if is_normal else found["mean"],
+        mean=found["mean"] if is_normal else None,
+        rejection=found["rejected"],
+        type_i_error=error,
+        power=found["rejected"] if holds else None,
+        share=by_arm("share"),
+        bias={
+            arm: _bias(found[f"mean.{arm}"], found[f"has_mean.{arm}"], truth[arm]) for arm in truth
+        },
+        selected=by_arm("selected"),
+        stopped={ending: found[f"stopped.{ending}"] for ending in ENDINGS},
+        false_superiority=null["stopped.superiority"],
+        picks_best=found[f"picked.{best}"] if best else None,
+        imbalance=found[f"starved.{best}"] if best else None,
+        predictability=found["guessed"],
     )
 
 
-def _measure(protocol: Protocol, output: Output) -> Floats:
-    strata = np.asarray(output.arms)
-    allocated, observed, total = (
-        np.einsum("rsa->ra", strata[f]) for f in ("allocated", "observed", "total")
-    )
-    test = {"control": protocol.control_number, **dict(protocol.analysis)}
-    if protocol.outcome.is_normal:
-        means = total / np.maximum(observed, 1)
-        offsets = strata["total"] / np.maximum(strata["observed"], 1) - means[:, None]
-        spreads = (strata["spread"] + strata["observed"] * offsets**2).sum(axis=1)
-        rejected = any_t_rejection(observed, means, spreads, **test)
-    else:
-        successes = total.astype(np.int64)
-        rejected = any_rejection(successes, observed - successes, **test)
-    enrolled, known, total = (np.einsum("ra->r", each) for each in (allocated, observed, total))
-    mean = protocol.outcome.sign * total / np.maximum(known, 1)
-    selected = output.selected == np.arange(len(protocol.arms))[:, None]
-    shares = allocated.T / np.maximum(enrolled, 1)
-    return np.vstack([rejected, enrolled, total, mean, shares, selected])
+def _bias(mean: Estimate, present: Estimate, truth: float) -> Estimate:
+    """`mean` counts a run with no outcomes on the arm as 0."""
+    if present.mean == 0:
+        return Estimate(0.0, 0.0, 0.0)
+    average = mean.mean / present.mean
+    sd = max((mean.sd**2 + mean.mean**2) / present.mean - average**2, 0) ** 0.5
+    return Estimate(average - truth, sd, sd * mean.se / (mean.sd or 1) / present.mean**0.5)
 
 
 def baselines(protocols: Iterable[Protocol]) -> list[Protocol]:
     """Equal allocation, once for each size, set of arms and test among `protocols`."""
     distinct = {(p.size, p.arms, p.control_number, p.analysis, p.outcome): p for p in protocols}
     equal = {"name": "equal allocation", "policy": {"name": "equal"}}
-    return [p.replace(**equal, guardrails={}, factors={}) for p in distinct.values()]
+    return [p.replace(**equal, guardrails={}, stopping=None) for p in distinct.values()]

@@ -1,7 +1,11 @@
 """How designs would behave if the truth about each arm were known."""
 
+import csv
+import os
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +13,16 @@ from numpy.typing import ArrayLike
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
-from trialalloc.index import checks
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
+from trialalloc.simulation.effort import Effort
 from trialalloc.simulation.exact import evaluate_exactly, require_exact
 from trialalloc.simulation.results import Result, baselines, evaluate
-from trialalloc.simulation.runner import Effort
-from trialalloc.simulation.worlds import NORMALS, RATES, World, true_means, world_of
-from trialalloc.text import fold, quoted
+from trialalloc.simulation.scenario import Scenario
+from trialalloc.simulation.worlds import World, world_in
+from trialalloc.text import fold
+
+ScenarioSource = Scenario | Sequence[Scenario] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -24,81 +30,90 @@ class Simulation:
     runs: int | None  # None if it is exact
     seed: int | None
     results: list[Result]  # for each design, each scenario; equal allocation last
+    protocols: list[Protocol]  # the designs, with their defaults written out
+    scenarios: list[Scenario]
+
+    def to_csv(self, file: str | os.PathLike[str]) -> None:
+        """A row for each run. It needs `per_run=True`."""
+        tables = [result.per_run for result in self.results if result.per_run is not None]
+        if not tables:
+            raise InvalidInputError("Each run's results were not kept: simulate with per_run=True.")
+        names = list(dict.fromkeys(name for table in tables for name in table))
+        with Path(file).open("w", encoding="utf-8", newline="") as output:
+            writer = csv.writer(output)
+            writer.writerow(["design", "scenario", "run", *names])
+            for result, table in zip(self.results, tables, strict=True):
+                # The apostrophe keeps a spreadsheet from taking a name for a formula.
+                labels = [
+                    "'" * (text[0] in "=+-@") + text for text in (result.design, result.scenario)
+                ]
+                columns = [
+                    table[n].tolist() if n in table else [""] * len(table["mean"]) for n in names
+                ]
+                writer.writerows(
+                    [*labels, run, *row] for run, row in enumerate(zip(*columns, strict=True), 1)
+                )
 
 
 def simulate(
     protocol: ProtocolSource | Sequence[ProtocolSource],
     rates: ArrayLike | None = None,
     *,
-    means: ArrayLike | None = None,
-    sd: float | Sequence[float] | None = None,
+    scenarios: ScenarioSource = (),
     runs: int = 10_000,
     seed: int | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
     baseline: bool = True,
     exact: bool = False,
+    per_run: bool = False,
     progress: Progress = unreported,
+    **setting: Any,
 ) -> Simulation:
-    """Run each protocol `runs` times, with true success `rates` in the order of its arms.
+    """Run each protocol `runs` times in each scenario, or enumerate it if `exact`.
 
-    For a normal outcome, give `means`, and an `sd` (or one for each arm) unless the protocol has.
-    Either may be a list of several scenarios. `exact` enumerates a two-arm design instead.
-    A seed gives the same results for any number of `workers` (threads; by default one a core).
+    Give `scenarios`, or the keys of one: `rates` or `means`, `delay` and so on. A list of lists of
+    rates or means is several. A seed gives the same results on any `workers` or `executor`.
     """
-    protocols, effort = Protocol.several(protocol), Effort.checked(runs, seed, workers, progress)
+    if not (protocols := Protocol.several(protocol)):
+        raise InvalidInputError("Give at least one protocol.")
+    effort = Effort.checked(runs, seed, workers, progress, executor, per_run)
+    cases = scenarios_of(scenarios, {"rates": rates, **setting})
     designs = [Design(each) for each in protocols + (baselines(protocols) if baseline else [])]
-    for design in designs * exact:
-        require_exact(design)
-    scenarios = [(each, other) for each in _several(rates) for other in _several(means)]
-    worlds = [[_world(d.protocol, protocols[0], *s, sd) for s in scenarios] for d in designs]
-    results = []
+    worlds = [[world_for(case, d.protocol, protocols[0]) for case in cases] for d in designs]
+    for design, own in zip(designs * exact, worlds, strict=False):
+        require_exact(design, own, per_run)
+    results, labels = [], [case.label for case in cases]
     for k, (design, own) in enumerate(zip(designs, worlds, strict=True)):
         part = effort.part(k, len(designs))
         if exact:
-            results += evaluate_exactly(design, [true_means(world) for world in own], part.progress)
+            results += evaluate_exactly(design, own, labels, part.progress)
         else:
-            results += [evaluate(design, w, part.part(j, len(own))) for j, w in enumerate(own)]
-    return (
-        Simulation(None, None, results) if exact else Simulation(effort.runs, effort.seed, results)
-    )
+            results += [
+                evaluate(design, w, part.part(j, len(own)), labels[j]) for j, w in enumerate(own)
+            ]
+    count, seed = (None, None) if exact else (effort.runs, effort.seed)
+    return Simulation(count, seed, results, [design.protocol for design in designs], cases)
 
 
-def _several(truth: Any) -> list[Any]:
-    """One value for each arm is one scenario; a list of those is several."""
-    nested = isinstance(truth, Sequence | np.ndarray) and len(truth) and np.ndim(truth[0]) == 1
-    return list(truth) if nested else [truth]
+def scenarios_of(source: ScenarioSource, keys: dict[str, Any]) -> list[Scenario]:
+    """`keys` override those of the scenarios in `source`, or stand alone."""
+    keys = {key: value for key, value in keys.items() if value is not None}
+    if isinstance(source, str | os.PathLike):
+        source = Scenario.load(source)
+    given = [source] if isinstance(source, Scenario) else list(source)
+    variants = [keys]
+    for name in ("rates", "means"):
+        truth = keys.get(name)
+        if isinstance(truth, Sequence | np.ndarray) and len(truth) and np.ndim(truth[0]) == 1:
+            variants = [keys | {name: each} for each in truth]
+    if not given:
+        return [Scenario(**variant) for variant in variants]
+    return [scenario.replace(**variant) for scenario in given for variant in variants]
 
 
-def _world(protocol: Protocol, first: Protocol, rates: Any, means: Any, sd: Any) -> World:
-    kind, arms = protocol.outcome, len(protocol.arms)
-    name, given, other = (
-        ("means", means, rates)
-        if kind.is_normal
-        else ("rates", rates, sd if means is None else means)
-    )
-    if given is None or other is not None:
-        raise InvalidInputError(f"{quoted(protocol.name)} has a {kind.type} outcome: give {name}.")
-    values = checks.array(given, name).tolist()
-    if len(values) != arms:
-        raise InvalidInputError(
-            f"{quoted(protocol.name)} needs {arms} {name}, one for each arm, not {len(values)}."
-        )
-    if not kind.is_normal:
-        rows = [[checks.number(rate, "A rate", 0, 1)] for rate in values]
-        return world_of(protocol, RATES, _in_order_of(protocol, first, rows))
-    if (sd := kind.sd if sd is None else sd) is None:
-        raise InvalidInputError("Give the outcome's true sd.")
-    if len(sds := checks.array(np.atleast_1d(sd), "sd").tolist()) not in (1, arms):
-        raise InvalidInputError("Give one sd, or one for each arm.")
-    rows = [
-        [kind.sign * checks.number(mean, "A mean", -1e15, 1e15), checks.number(each, "sd", 0, 1e15)]
-        for mean, each in zip(values, sds * arms, strict=False)
-    ]
-    return world_of(protocol, NORMALS, _in_order_of(protocol, first, rows))
-
-
-def _in_order_of(protocol: Protocol, first: Protocol, rows: list[list[float]]) -> list[list[float]]:
-    """A protocol that lists the first one's arms in another order gets their rates by name."""
-    if set(map(fold, protocol.arms)) != set(map(fold, first.arms)):
-        return rows
-    return [rows[first.arm_number(arm)] for arm in protocol.arms]
+def world_for(scenario: Scenario, protocol: Protocol, first: Protocol) -> World:
+    """A protocol that lists the first one's arms in another order gets their values by name."""
+    same_arms = set(map(fold, protocol.arms)) == set(map(fold, first.arms))
+    order = [*map(first.arm_number, protocol.arms)] if same_arms else range(len(protocol.arms))
+    return world_in(scenario, protocol, order)

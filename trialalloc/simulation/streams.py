@@ -4,12 +4,14 @@ Nothing depends on the order of use, so results are the same on any number of th
 design meets the same participants. The mixing function is SplitMix64's.
 """
 
+import math
+
 import numpy as np
 
 from trialalloc.compiled import leaf_kernel
 
-# Purposes. A factor's or a policy uniform's position is added to the last two.
-DRAW, OUTCOME, ANGLE, FACTOR, POLICY = 0, 1, 2, 3, 32
+# Purposes. OUTCOME and DELAY take two each; a position is added to the last two.
+DRAW, OUTCOME, DELAY, LOSS, GAP, FACTOR, POLICY = 0, 1, 3, 5, 6, 7, 32
 _PURPOSES = 64
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -23,6 +25,13 @@ def stream_of(seed: int, run: int) -> int:
 def uniform(stream: int, number: int, purpose: int) -> float:
     bits = _mix(np.uint64(stream) + np.uint64(number * _PURPOSES + purpose) * _GOLDEN)
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@leaf_kernel
+def gaussian(stream: int, number: int, purpose: int) -> float:
+    """By Box and Muller's method."""
+    radius = math.sqrt(-2 * math.log1p(-uniform(stream, number, purpose)))
+    return radius * math.cos(2 * math.pi * uniform(stream, number, purpose + 1))
 
 
 @leaf_kernel

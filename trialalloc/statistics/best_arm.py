@@ -164,18 +164,18 @@ def best_of_normals(means: Floats, sds: Floats, chances: Floats) -> None:
             narrowest, taking_part = min(narrowest, sds[k]), taking_part + 1
     if taking_part == len(means) == 2:
         lead = (means[0] - means[1]) / math.hypot(sds[0], sds[1])
-        chances[0], chances[1] = _normal_cdf(lead), _normal_cdf(-lead)
+        chances[0], chances[1] = normal_cdf(lead), normal_cdf(-lead)
         return
     step, total = narrowest * 0.9 / math.sqrt(math.log2(taking_part + 1)), 0.0
     for node in range(int((stop - start) / step) + 1):
         all_below = 1.0
         for k in range(len(means)):
             if sds[k] > 0:
-                all_below *= _normal_cdf((start - means[k] + node * step) / sds[k])
+                all_below *= normal_cdf((start - means[k] + node * step) / sds[k])
         for k in range(len(means)):
             z = (start - means[k] + node * step) / sds[k]
             if sds[k] > 0 and z < 9:
-                mass = math.exp(-z * z / 2) / sds[k] * all_below / _normal_cdf(z)
+                mass = math.exp(-z * z / 2) / sds[k] * all_below / normal_cdf(z)
                 chances[k] += mass
                 total += mass
     for k in range(len(means)):
@@ -183,5 +183,5 @@ def best_of_normals(means: Floats, sds: Floats, chances: Floats) -> None:
 
 
 @leaf_kernel
-def _normal_cdf(z: float) -> float:
+def normal_cdf(z: float) -> float:
     return math.erfc(-z / math.sqrt(2)) / 2

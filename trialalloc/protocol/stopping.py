@@ -1,0 +1,41 @@
+"""The [stopping] section: when the outcomes are looked at, and what a look can conclude."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from trialalloc.protocol.section import Section
+
+High = Annotated[float, Field(ge=0.5, lt=1)]
+Margin = Annotated[float, Field(gt=0)]
+
+
+class Stopping(Section):
+    looks: tuple[Annotated[int, Field(ge=1)], ...] | None = Field(default=None, strict=False)
+    every: int | None = Field(default=None, ge=1)
+    against: Literal["best", "control"] = "best"
+    superiority: High | None = None
+    inferiority: Annotated[float, Field(gt=0, lt=0.5)] | None = None
+    futility: High | None = None
+    futility_margin: Margin | None = None
+    equivalence: High | None = None
+    equivalence_margin: Margin | None = None
+    takes_effect: Literal["at-once", "on-decision"] = "on-decision"
+
+    def schedule(self, size: int) -> Sequence[int]:
+        """How many outcomes each look waits for, missing ones included."""
+        return (
+            range(self.every, size + 1, self.every) if self.every else sorted(set(self.looks or ()))
+        )
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.looks) == bool(self.every):
+            raise ValueError("Give either looks, or every.")
+        if not (self.superiority or self.inferiority or self.futility or self.equivalence):
+            raise ValueError("Give superiority, inferiority, futility or equivalence.")
+        for rule in ("futility", "equivalence"):
+            if (getattr(self, rule) is None) != (getattr(self, f"{rule}_margin") is None):
+                raise ValueError(f"{rule} and {rule}_margin go together.")
+        return self

@@ -1,0 +1,199 @@
+"""Tuning a design until its type I error holds, and sizing it for a target power."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from trialalloc.decision.design import Design
+from trialalloc.errors import InvalidInputError
+from trialalloc.index import checks
+from trialalloc.index.waiting import Progress, unreported
+from trialalloc.protocol import Protocol, ProtocolSource
+from trialalloc.protocol.design import MAX_SIZE
+from trialalloc.simulation.effort import Effort, summarise
+from trialalloc.simulation.exact import evaluate_exactly, require_exact
+from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.scenario import Scenario
+from trialalloc.simulation.simulate import ScenarioSource, scenarios_of, world_for
+from trialalloc.statistics.moments import Estimate
+
+NULL_RATES = (0.1, 0.3, 0.5, 0.7, 0.9)
+SMALLEST_ALPHA, HALVINGS = 1e-6, 12
+
+
+@dataclass(frozen=True)
+class Calibration:
+    level: float  # the type I error to be held
+    protocol: Protocol | None  # as tuned; None if nothing within the limits will do
+    size: int | None = None
+    alpha: float | None = None  # the nominal level to put under [analysis]
+    critical_value: float | None = None  # the same, as a z statistic
+    superiority: float | None = None  # the threshold to put under [stopping]
+    errors: dict[str, Estimate] | None = None  # by null scenario, on fresh seeds or exactly
+    holds: bool = False  # no error is more than two standard errors above the level
+    power: Estimate | None = None
+    seed: int | None = None
+
+
+def calibrate(
+    protocol: ProtocolSource,
+    *,
+    null: Sequence[float] | None = None,
+    power: float | None = None,
+    max_size: int = 2_000,
+    scenarios: ScenarioSource = (),
+    exact: bool = False,
+    runs: int = 20_000,
+    seed: int | None = None,
+    workers: int | None = None,
+    progress: Progress = unreported,
+    **setting: Any,
+) -> Calibration:
+    """Find the test's nominal alpha, or the superiority threshold if there is one, that keeps the
+    type I error at the protocol's alpha when every arm has each `null` rate (or mean) in turn.
+
+    With a target `power` and a scenario, also find the smallest size at which the tuned design
+    reaches it. The scenario's delay, drift and so on apply to the nulls too.
+    """
+    design, effort = (
+        Protocol.of(protocol),
+        Effort.checked(runs, seed, workers, progress, per_run=True),
+    )
+    key = "means" if design.outcome.is_normal else "rates"
+    has_truth = bool(scenarios) or setting.get(key) is not None
+    blank = (
+        {} if has_truth else {key: [0.0 if design.outcome.is_normal else 0.5] * len(design.arms)}
+    )
+    scenario, *others = scenarios_of(scenarios, setting | blank)
+    if others or (power is not None and not has_truth):
+        raise InvalidInputError(f"Give one scenario, with the {key} at which the power is wanted.")
+    if null is None:
+        null = (
+            [getattr(scenario, key)[design.control_number]]
+            if design.outcome.is_normal
+            else NULL_RATES
+        )
+    nulls = [
+        scenario.replace(**{key: [v] * len(design.arms), "name": None})
+        for v in checks.array(null, "null")
+    ]
+    tuner = _Tuner(design.analysis.alpha, nulls, scenario if has_truth else None, effort, exact)
+    if power is None:
+        return tuner.checked(tuner.tuned(design))
+    target, limit = (
+        checks.number(power, "power", 0.01, 0.999),
+        checks.count(max_size, "max_size", 2, MAX_SIZE),
+    )
+    return tuner.checked(tuner.sized(design, target, limit))
+
+
+@dataclass(frozen=True)
+class _Tuner:
+    level: float
+    nulls: list[Scenario]
+    alternative: Scenario | None
+    effort: Effort
+    exact: bool
+
+    def rejections(
+        self, protocol: Protocol, cases: list[Scenario], seed: int = 0
+    ) -> list[Estimate]:
+        design, worlds = Design(protocol), [world_for(case, protocol, protocol) for case in cases]
+        if self.exact:
+            require_exact(design, worlds, False)
+            results = evaluate_exactly(design, worlds, [""] * len(worlds), self.effort.progress)
+            return [result.rejection for result in results]
+        runner, effort = Runner(design), replace(self.effort, seed=self.effort.seed + seed)
+        claim = "stopped.superiority" if _has_threshold(protocol) else "rejected"
+        return [summarise(runner, world, effort, False)[0][claim] for world in worlds]
+
+    def tuned(self, protocol: Protocol) -> Protocol | None:
+        """In simulation it aims two standard errors low, so that fresh seeds should agree."""
+        margin = 0 if self.exact else 2 * (self.level * (1 - self.level) / self.effort.runs) ** 0.5
+        aim, sections = self.level - margin, protocol.to_dict()
+
+        def with_knob(value: float) -> Protocol:
+            if _has_threshold(protocol):
+                return protocol.replace(
+                    stopping=sections["stopping"] | {"superiority": round(1 - value, 10)}
+                )
+            return protocol.replace(analysis=sections["analysis"] | {"alpha": value})
+
+        def holds(value: float) -> bool:
+            return max(each.mean for each in self.rejections(with_knob(value), self.nulls)) <= aim
+
+        if self.exact or _has_threshold(protocol):
+            value = _largest(holds)
+        else:  # the test does not steer the trial, so one set of runs serves every alpha
+            runner, worlds = (
+                Runner(Design(protocol)),
+                [world_for(n, protocol, protocol) for n in self.nulls],
+            )
+            tables: list[Any] = [summarise(runner, world, self.effort)[1] for world in worlds]
+            value = _largest(
+                lambda alpha: all(np.mean(t["p_value"] <= alpha) <= aim for t in tables)
+            )
+        return None if value is None else with_knob(value)
+
+    def sized(self, protocol: Protocol, target: float, limit: int) -> Protocol | None:
+        """By doubling and then halving, to within 2%: power is taken to rise with the size."""
+        assert self.alternative is not None
+        cases, guardrails = [self.alternative], protocol.guardrails
+        looks = protocol.stopping and (protocol.stopping.looks or [protocol.stopping.every or 0])
+        low = (
+            max(guardrails.burn_in, guardrails.update_every, *(looks or ()), len(protocol.arms)) - 1
+        )
+        size, best = min(max(protocol.size, low + 1), limit), None
+        while size > low:
+            tuned = self.tuned(protocol.replace(size=size))
+            if tuned and self.rejections(tuned, cases)[0].mean >= target:
+                best = tuned
+            else:
+                low = size
+            if best and best.size - low <= max(best.size // 50, 1):
+                break
+            size = (low + best.size) // 2 if best else min(2 * size, limit)
+        return best
+
+    def checked(self, protocol: Protocol | None) -> Calibration:
+        seed = None if self.exact else self.effort.seed
+        if protocol is None:
+            return Calibration(self.level, None, seed=seed)
+        cases = [*self.nulls, self.alternative] if self.alternative else self.nulls
+        found = self.rejections(protocol, cases, seed=1)
+        errors = {null.label: each for null, each in zip(self.nulls, found, strict=False)}
+        analysis, threshold = protocol.analysis, _has_threshold(protocol)
+        is_z = not (threshold or protocol.outcome.is_normal or analysis.statistic == "successes")
+        tail = analysis.alpha / analysis.sides / (len(protocol.arms) - 1)
+        return Calibration(
+            level=self.level,
+            protocol=protocol,
+            size=protocol.size,
+            alpha=None if threshold else analysis.alpha,
+            critical_value=NormalDist().inv_cdf(1 - tail) if is_z else None,
+            superiority=protocol.stopping.superiority if protocol.stopping else None,
+            errors=errors,
+            holds=all(each.mean <= self.level + 2 * each.se for each in errors.values()),
+            power=found[-1] if self.alternative else None,
+            seed=seed,
+        )
+
+
+def _has_threshold(protocol: Protocol) -> bool:
+    return protocol.stopping is not None and protocol.stopping.superiority is not None
+
+
+def _largest(holds: Callable[[float], bool]) -> float | None:
+    """The largest value up to a half, to three figures, at which `holds`; by halving its log."""
+    low, high = SMALLEST_ALPHA, 0.5
+    if not holds(low):
+        return None
+    for _ in range(HALVINGS):
+        middle = float(f"{(low * high) ** 0.5:.3g}")
+        if middle in (low, high):
+            break
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low
