@@ -153,3 +153,11 @@ def test_a_file_of_scenarios_gives_a_table_of_runs_and_a_report(cli):
 def test_a_bad_scenario_is_refused_with_its_cause(setting, cause):
     with pytest.raises(InvalidInputError, match=cause):
         simulate(protocol("equal", factors=SITES), [0.3, 0.5], **setting)
+
+
+def test_an_output_never_replaces_a_ledger_or_a_protocol(cli):
+    Path("p.toml").write_text(cli("new", "--policy", "equal"))
+    cli("init", "p.toml")
+    for option, file in (("--per-run", "trialalloc.db"), ("--report", "p.toml")):
+        assert "exists" in cli("simulate", "p.toml", "--rates", "0.3,0.5", option, file, status=1)
+    assert "Verified" in cli("verify")

@@ -1,6 +1,5 @@
 import json
 import math
-import random
 from pathlib import Path
 
 import numpy as np
@@ -139,11 +138,27 @@ def test_advice_waits_for_a_recorded_decision(url):
     assert Trial.open(url).verify().ok
 
 
+def test_advice_that_the_outcomes_have_overtaken_cannot_be_accepted():
+    trial = quick_trial("vector-at-a-time", stopping={"every": 8, "superiority": 0.95})
+    history = feed(trial, "b", 16)
+    with pytest.raises(ConflictError, match="look first"):
+        trial.decide(True, reason="on the first look")
+    trial.look()
+    for number, (arm, _) in enumerate(history, 1):
+        trial.correct_outcome(
+            f"P{number}", "success" if arm == "a" else "failure", reason="coded backwards"
+        )
+    with pytest.raises(ConflictError, match="look first"):
+        trial.decide(True, reason="on the second look")
+    assert trial.look().data["arm"] == "a"
+    assert trial.verify().ok
+
+
 @pytest.mark.parametrize("outcome", [{}, {"type": "normal", "better": "lower"}])
 def test_an_untidy_trial_with_looks_verifies(outcome):
     stopping = {"every": 7, "inferiority": 0.2, "futility": 0.99, "futility_margin": 0.1}
     trial = quick_trial("thompson", "abc", outcome=outcome, stopping=stopping)
-    run_untidily(trial, 50, seed=random.Random(1).random())
+    run_untidily(trial, 50, seed=1)
     assert sum(event.kind == "look" for event in trial.log()) >= 5
     assert (trial.verify().ok, trial.verify().complete) == (True, True)
 
@@ -170,6 +185,7 @@ def test_looks_and_decisions_by_command(cli):
         ({"superiority": 0.9}, "either looks, or every"),
         ({"every": 5}, "Give superiority"),
         ({"every": 5, "futility": 0.9}, "go together"),
+        ({"every": 5, "futility": 0.9, "futility_margin": 10}, "ten points"),
         ({"looks": [201], "superiority": 0.9}, "more outcomes than"),
         ({"every": 5, "superiority": 0.9, "against": "control"}, "name its control"),
     ],
@@ -189,7 +205,9 @@ def test_a_calibrated_test_holds_its_level_by_enumeration_and_is_not_needlessly_
 
 
 def test_a_superiority_threshold_is_calibrated():
-    design = protocol("equal", size=60, stopping={"every": 20, "superiority": 0.9})
+    design = protocol(
+        "equal", size=60, stopping={"every": 20, "superiority": 0.9, "inferiority": 0.1}
+    )
     found = calibrate(design, null=[0.5], runs=3_000, seed=1)
     error = simulate(found.protocol, [0.5, 0.5], runs=10_000, seed=9).results[0].false_superiority
     assert found.superiority > 0.97

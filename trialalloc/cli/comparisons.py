@@ -75,7 +75,8 @@ def _show_endings(results: list[Any]) -> None:
 def show_calibration(found: trialalloc.Calibration) -> None:
     if found.errors is None:
         paragraph(
-            f"Nothing within the limits meets the aim with a type I error of {found.level:g}."
+            f"Nothing within the limits holds the type I error at {found.level:g} and has any "
+            "--power asked for. Try a higher --max-size, or a floor on the probabilities."
         )
         return
     setting = (
@@ -83,6 +84,8 @@ def show_calibration(found: trialalloc.Calibration) -> None:
         if found.alpha is None
         else f"alpha = {found.alpha} under [analysis]"
     )
+    if found.alpha is None and found.inferiority:
+        setting = f"inferiority = {found.inferiority} and {setting}"
     critical = (
         ""
         if found.critical_value is None
@@ -103,7 +106,8 @@ def show_calibration(found: trialalloc.Calibration) -> None:
         else f"Tuned with seed {found.seed}, and checked on fresh runs"
     )
     verdict = "holds" if found.holds else "does NOT hold; use more runs"
-    power = f" The power is {_figure(found.power)}." if found.power else ""
+    meaning = "chance of selecting the best arm" if found.alpha is None else "power"
+    power = f" The {meaning} is {_figure(found.power)}." if found.power else ""
     paragraph(f"{how}: the level of {found.level:g} {verdict}.{power}")
 
 

@@ -12,7 +12,7 @@ import click
 import trialalloc
 from trialalloc.cli import options
 from trialalloc.cli.comparisons import show_calibration, show_simulation
-from trialalloc.cli.output import report, require_folder, writing
+from trialalloc.cli.output import report, require_writable, writing
 from trialalloc.cli.progress import progress_bar
 
 _NUMBERS = options.Numbers()
@@ -60,7 +60,8 @@ def simulate(
     stated = _stated(arguments)
     if not stated.keys() & {"rates", "means", "scenarios"}:
         raise click.UsageError("Give --rates, --means or --scenarios.")
-    require_folder(table, page)
+    require_writable(table, ".csv")
+    require_writable(page, ".html", ".htm")
     with _cluster(scheduler) as executor, progress_bar("Simulating") as progress:
         found = trialalloc.simulate(
             protocols, **stated, executor=executor, per_run=bool(table), progress=progress

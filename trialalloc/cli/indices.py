@@ -12,7 +12,7 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.output import paragraph, report, require_folder, writing
+from trialalloc.cli.output import paragraph, report, require_writable, writing
 from trialalloc.cli.problems import jobs, markov, pandora
 from trialalloc.cli.progress import progress_bar
 
@@ -107,7 +107,8 @@ def table(csv_file: str | None, plot: str | None, as_json: bool, **arguments: An
     """The Gittins index of every state, as CSV or a heat map."""
     if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("it must end in .png, .svg or .pdf.", param_hint="--plot")
-    require_folder(csv_file, plot)
+    require_writable(csv_file, ".csv")
+    require_writable(plot, ".png", ".svg", ".pdf")
     found = _computed("gittins_table", arguments)
     if csv_file:
         with writing(csv_file):

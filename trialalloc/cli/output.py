@@ -34,11 +34,12 @@ def _plain(value: Any) -> Any:
     )
 
 
-def require_folder(*files: str | None) -> None:
-    """Refuse before the work, not after it."""
-    for file in filter(None, files):
-        if not Path(file).parent.is_dir():
-            raise click.ClickException(f"Cannot write {file}: there is no such folder.")
+def require_writable(file: str | None, *suffixes: str) -> None:
+    """Refuse before the work, not after it. Only a file of the same kind is ever replaced."""
+    if file and not Path(file).parent.is_dir():
+        raise click.ClickException(f"Cannot write {file}: there is no such folder.")
+    if file and Path(file).is_file() and Path(file).suffix.lower() not in suffixes:
+        raise click.ClickException(f"{file} exists, and is not a {suffixes[0]} file to replace.")
 
 
 @contextmanager

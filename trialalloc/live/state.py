@@ -43,6 +43,7 @@ class State:
     ending: str | None = None  # why it stopped
     dropped: list[str] = field(default_factory=list)
     looked_at: int = 0  # the most outcomes that a look has seen
+    look_again: bool = False  # a correction has voided the latest look's advice
     advice: dict[str, Any] | None = None  # from the latest look, until someone decides on it
     within: list[str] = field(default_factory=list)  # the factors whose strata adapt separately
     strata: dict[str, dict[str, Totals]] = field(default_factory=dict)  # [stratum][arm]
@@ -69,7 +70,8 @@ class State:
     def is_look_due(self, protocol: Protocol) -> bool:
         schedule = protocol.stopping.schedule(protocol.size) if protocol.stopping else []
         passed = bisect.bisect_right(schedule, self.looked_at)
-        return self.ending is None and passed < len(schedule) and schedule[passed] <= self.reported
+        reached = passed < len(schedule) and schedule[passed] <= self.reported
+        return self.ending is None and (reached or self.look_again)
 
     def apply(self, event: Event, subject: Participant | None) -> Participant | None:
         """Add `event`, and return its subject as changed. ValueError if it cannot follow."""
@@ -87,7 +89,7 @@ class State:
                 data["outcomes"],
                 {key: data[key] for key in ("drop", "ending", "arm")},
             )
-            self.advice = advice if any(advice.values()) else None
+            self.advice, self.look_again = advice if any(advice.values()) else None, False
             if data["applied"]:
                 self._settle(accepted=True)
             return None
@@ -97,6 +99,8 @@ class State:
         if event.kind == ALLOCATED and subject is None and self.ending is None:
             return self._enrol(event.sequence, data)
         if event.kind in (REPORTED, CORRECTED) and subject is not None:
+            if event.kind == CORRECTED and self.advice:
+                self.advice, self.look_again = None, True
             return self._set_outcome(event, subject)
         raise ValueError(f"an event of kind {event.kind!r} cannot come here")
 

@@ -169,7 +169,10 @@ class Trial:
         reason, actor = clean_name(reason, "reason", MAX_REASON_LENGTH), _actor(actor)
         if not isinstance(accept, bool):
             raise InvalidInputError(f"accept must be True or False, not {accept!r}.")
+        protocol = self.protocol
         with self._store(write=True) as store:
+            if store.state.is_look_due(protocol):
+                raise ConflictError("The outcomes have moved on, so look first: trialalloc look")
             if store.state.advice is None or store.state.ending:
                 raise ConflictError("No advice from a look is awaiting a decision.")
             data = {"accepted": accept, **store.state.advice}

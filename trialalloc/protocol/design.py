@@ -183,6 +183,10 @@ class Protocol(Section):
             prior.check_suits(self.outcome.type)
         if self.stopping and max(self.stopping.looks or [self.stopping.every or 0]) > self.size:
             raise ValueError("A look cannot wait for more outcomes than the trial's size.")
+        if self.stopping and not self.outcome.is_normal:
+            margins = self.stopping.futility_margin, self.stopping.equivalence_margin
+            if max(margin or 0 for margin in margins) >= 1:
+                raise ValueError("A margin is a difference in rates, below 1: 0.1 is ten points.")
         if self.stopping and self.stopping.against == "control" and self.control is None:
             raise ValueError('against = "control" needs the protocol to name its control.')
         if self.outcome.is_normal and self.analysis.statistic == "successes":

@@ -18,6 +18,7 @@ from trialalloc.simulation.exact import evaluate_exactly, require_exact
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
 from trialalloc.simulation.simulate import ScenarioSource, scenarios_of, world_for
+from trialalloc.simulation.worlds import World, true_means
 from trialalloc.statistics.moments import Estimate
 
 NULL_RATES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -32,6 +33,7 @@ class Calibration:
     alpha: float | None = None  # the nominal level to put under [analysis]
     critical_value: float | None = None  # the same, as a z statistic
     superiority: float | None = None  # the threshold to put under [stopping]
+    inferiority: float | None = None  # lowered with it, where that is needed
     errors: dict[str, Estimate] | None = None  # by null scenario, on fresh seeds or exactly
     holds: bool = False  # no error is more than two standard errors above the level
     power: Estimate | None = None
@@ -80,6 +82,15 @@ def calibrate(
         scenario.replace(**{key: [v] * len(design.arms), "name": None})
         for v in checks.array(null, "null")
     ]
+    if not exact and effort.runs * design.analysis.alpha < 20:
+        raise InvalidInputError(
+            f"This level needs at least {20 / design.analysis.alpha:,.0f} runs."
+        )
+    for each in nulls:
+        try:
+            world_for(each, design, design)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"At the null (--null) with {each.label}: {error}") from None
     tuner = _Tuner(design.analysis.alpha, nulls, scenario if has_truth else None, effort, exact)
     if power is None:
         return tuner.checked(tuner.tuned(design))
@@ -107,8 +118,7 @@ class _Tuner:
             results = evaluate_exactly(design, worlds, [""] * len(worlds), self.effort.progress)
             return [result.rejection for result in results]
         runner, effort = Runner(design), replace(self.effort, seed=self.effort.seed + seed)
-        claim = "stopped.superiority" if _has_threshold(protocol) else "rejected"
-        return [summarise(runner, world, effort, False)[0][claim] for world in worlds]
+        return [summarise(runner, w, effort, False)[0][_claim(protocol, w)] for w in worlds]
 
     def tuned(self, protocol: Protocol) -> Protocol | None:
         """In simulation it aims two standard errors low, so that fresh seeds should agree."""
@@ -117,9 +127,10 @@ class _Tuner:
 
         def with_knob(value: float) -> Protocol:
             if _has_threshold(protocol):
-                return protocol.replace(
-                    stopping=sections["stopping"] | {"superiority": round(1 - value, 10)}
-                )
+                rules = sections["stopping"] | {"superiority": round(1 - value, 10)}
+                if rules["against"] == "best" and "inferiority" in rules:  # the last left wins too
+                    rules["inferiority"] = min(rules["inferiority"], value)
+                return protocol.replace(stopping=rules)
             return protocol.replace(analysis=sections["analysis"] | {"alpha": value})
 
         def holds(value: float) -> bool:
@@ -175,11 +186,21 @@ class _Tuner:
             alpha=None if threshold else analysis.alpha,
             critical_value=NormalDist().inv_cdf(1 - tail) if is_z else None,
             superiority=protocol.stopping.superiority if protocol.stopping else None,
+            inferiority=protocol.stopping.inferiority if protocol.stopping else None,
             errors=errors,
             holds=all(each.mean <= self.level + 2 * each.se for each in errors.values()),
             power=found[-1] if self.alternative else None,
             seed=seed,
         )
+
+
+def _claim(protocol: Protocol, world: World) -> str:
+    """The measure that is a type I error under a null, and power otherwise."""
+    if not _has_threshold(protocol):
+        return "rejected"
+    means = true_means(world)
+    is_null = means.min() == means.max()
+    return "stopped.superiority" if is_null else f"selected.{protocol.arms[means.argmax()]}"
 
 
 def _has_threshold(protocol: Protocol) -> bool:

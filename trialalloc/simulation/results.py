@@ -41,7 +41,7 @@ class Result:
     type_i_error: Estimate  # the same, were every arm as good as control
     power: Estimate | None  # the rejection rate, if the test holds its level
     share: dict[str, Estimate]
-    bias: dict[str, Estimate]  # of an arm's observed mean, in the runs where it has one
+    bias: dict[str, Estimate | None]  # of an arm's observed mean, in the runs where it has one
     selected: dict[str, Estimate]  # how often the trial stops and selects each arm
     stopped: dict[str, Estimate]  # how often a look ends it, for each reason
     false_superiority: Estimate  # how often one would for superiority, under the null
@@ -110,10 +110,10 @@ def result_of(
     )
 
 
-def _bias(mean: Estimate, present: Estimate, truth: float) -> Estimate:
+def _bias(mean: Estimate, present: Estimate, truth: float) -> Estimate | None:
     """`mean` counts a run with no outcomes on the arm as 0."""
     if present.mean == 0:
-        return Estimate(0.0, 0.0, 0.0)
+        return None
     average = mean.mean / present.mean
     sd = max((mean.sd**2 + mean.mean**2) / present.mean - average**2, 0) ** 0.5
     return Estimate(average - truth, sd, sd * mean.se / (mean.sd or 1) / present.mean**0.5)
