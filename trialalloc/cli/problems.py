@@ -64,7 +64,9 @@ def _position(state: str, names: list[str]) -> int:
 
 def _show_chains(result: dict[str, Any]) -> None:
     for chain in result["chains"]:
-        table([chain["file"], "index"], zip(chain["states"], _figures(chain["index"]), strict=True))
+        if len(result["chains"]) > 1:
+            click.echo(chain["file"])
+        table(["state", "index"], zip(chain["states"], _figures(chain["index"]), strict=True))
         stops = listed(chain["stopping_set"])
         rule = f"stop on reaching {stops}" if stops else "never stop"
         click.echo(f"From {quoted(chain['start'])}, {rule}.\n")

@@ -85,10 +85,8 @@ class State:
             self.selected, self.ending = data["arm"], "selection"
             return None
         if event.kind == LOOKED and self.ending is None:
-            self.looked_at, advice = (
-                data["outcomes"],
-                {key: data[key] for key in ("drop", "ending", "arm")},
-            )
+            self.looked_at = max(self.looked_at, data["outcomes"])
+            advice = {key: data[key] for key in ("drop", "ending", "arm")}
             self.advice, self.look_again = advice if any(advice.values()) else None, False
             if data["applied"]:
                 self._settle(accepted=True)
