@@ -1,3 +1,4 @@
+import sqlite3
 import stat
 
 import pytest
@@ -91,3 +92,14 @@ def test_a_new_file_is_private_and_may_have_any_name(tmp_path):
     Trial.create(path, protocol())
     assert Trial.open(path).name == "test"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_driver_that_would_never_commit_is_refused(tmp_path):
+    class NeverCommits(sqlite3.Connection):
+        autocommit = True  # as Python 3.12 and later can be told to
+
+    options = {"connect_args": {"factory": NeverCommits}, "poolclass": sa.NullPool}
+    with pytest.raises(DatabaseError, match="autocommit=True"):
+        Trial.create(
+            sa.create_engine(f"sqlite:///{tmp_path}/host.db", **options), protocol("equal")
+        )

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -53,8 +54,11 @@ class Database:
             if write:
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
             return
+        driver: Any = connection.connection.driver_connection
+        if getattr(driver, "autocommit", None) is True:  # where commit() does nothing
+            raise DatabaseError("trialalloc cannot commit on a sqlite3 with autocommit=True.")
         # A host's engine may have issued a plain BEGIN, which takes no lock until the first write.
-        if connection.connection.driver_connection.in_transaction:  # type: ignore[union-attr]
+        if driver.in_transaction:
             connection.exec_driver_sql("COMMIT")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
