@@ -181,7 +181,7 @@ class Protocol(Section):
             )
         for prior in (self.prior, *self.prior.arms.values()):
             prior.check_suits(self.outcome.type)
-        if self.stopping and max(self.stopping.looks or [self.stopping.every or 0]) > self.size:
+        if self.stopping and self.stopping.least_size > self.size:
             raise ValueError("A look cannot wait for more outcomes than the trial's size.")
         if self.stopping and not self.outcome.is_normal:
             margins = self.stopping.futility_margin, self.stopping.equivalence_margin

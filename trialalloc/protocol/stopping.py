@@ -23,6 +23,11 @@ class Stopping(Section):
     equivalence_margin: Margin | None = None
     takes_effect: Literal["at-once", "on-decision"] = "on-decision"
 
+    @property
+    def least_size(self) -> int:
+        """Of a trial in which every listed look, or the first regular one, can be taken."""
+        return max(self.looks or [self.every or 0])
+
     def schedule(self, size: int) -> Sequence[int]:
         """How many outcomes each look waits for, missing ones included."""
         return (

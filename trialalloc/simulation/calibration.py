@@ -153,10 +153,8 @@ class _Tuner:
         """By doubling and then halving, to within 2%: power is taken to rise with the size."""
         assert self.alternative is not None
         cases, guardrails = [self.alternative], protocol.guardrails
-        looks = protocol.stopping and (protocol.stopping.looks or [protocol.stopping.every or 0])
-        low = (
-            max(guardrails.burn_in, guardrails.update_every, *(looks or ()), len(protocol.arms)) - 1
-        )
+        for_looks = protocol.stopping.least_size if protocol.stopping else 0
+        low = max(guardrails.burn_in, guardrails.update_every, for_looks, len(protocol.arms)) - 1
         size, best = min(max(protocol.size, low + 1), limit), None
         while size > low:
             tuned = self.tuned(protocol.replace(size=size))
