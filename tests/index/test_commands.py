@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -94,7 +95,11 @@ def test_slow_work_shows_a_bar_and_stops_on_ctrl_c(command, label):
         while label not in shown:
             shown += os.read(screen, 1024)
         process.send_signal(signal.SIGINT)
+        with contextlib.suppress(OSError):  # how Linux says that the other end has closed
+            while more := os.read(screen, 1024):
+                shown += more
         assert process.wait(60) == 1
+        assert b"Aborted!" in shown
     finally:
         process.kill()
         process.wait()
@@ -102,7 +107,7 @@ def test_slow_work_shows_a_bar_and_stops_on_ctrl_c(command, label):
 
 
 INTERRUPTED = """
-import signal, trialalloc
+import os, signal, trialalloc
 from trialalloc import index
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 design = trialalloc.Protocol(name="x", size=50, arms=["a", "b"], policy={"name": "equal"})
@@ -114,11 +119,13 @@ for job in (
     job()
     for delay in range(1, 12):
         try:
-            signal.setitimer(signal.ITIMER_REAL, delay / 500)
+            signal.setitimer(signal.ITIMER_REAL, delay / 500, 5)  # again, if it is swallowed
             while True:
                 job()
         except KeyboardInterrupt:
-            print("stopped")
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            print("stopped", flush=True)
+os._exit(0)
 """
 
 

@@ -1,17 +1,22 @@
 """A progress bar that appears only if the work turns out to be slow, and someone is watching."""
 
+import os
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 PATIENCE_SECONDS = 0.3
+_RESTORE_TERMINAL = b"\r\x1b[K\x1b[?25h"  # erase the bar, and show the cursor
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call with the share of the work that is done."""
+    """Yields a function to call with the share of the work that is done. Ctrl-C ends the process
+    at once, so the work must leave nothing half written."""
     due, watched = time.monotonic() + PATIENCE_SECONDS, sys.stderr.isatty()
     bar: Any = None
 
@@ -26,5 +31,14 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
         if bar is not None:
             bar.update(bar.task_ids[0], completed=min(share, 0.999))
 
+    def abort(*_: object) -> None:
+        # Not by KeyboardInterrupt, which a finaliser can swallow, or which can strand a lock that a
+        # worker thread needs.
+        os.write(2, (_RESTORE_TERMINAL if watched else b"") + b"Aborted!\n")
+        os._exit(1)
+
     with ExitStack() as stack:
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, abort))
         yield advance
