@@ -3,13 +3,15 @@
 import random
 import weakref
 
+import numpy as np
 import sqlalchemy as sa
 
 from trialalloc import Protocol, Scenario, Trial, WaitError
 from trialalloc.decision.design import Design
-from trialalloc.retrospective.shadow import shadow
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.simulate import world_for
+from trialalloc.simulation.tape import blank_tape
+from trialalloc.simulation.worlds import SHADOW, taped
 
 POLICIES = [
     "blocks",
@@ -84,7 +86,20 @@ def advice_after(design, history):
         tuple(word.split("=")) if "=" in word else (word[:-1], meanings[word[-1]])
         for word in history.split()
     ]
-    return shadow(Design(design), [*steps, (design.arms[0], "missing")], 0).steps[-1].probabilities
+    return shadowed(design, [*steps, (design.arms[0], "missing")])[-1]
+
+
+def shadowed(design, history, levels=None, uniforms=None, times=None, delay=0):
+    """The loop's probabilities at each step of a history of (arm, outcome)."""
+    tape = blank_tape(len(history))
+    tape.rows["arm"] = [design.arms.index(arm) for arm, _ in history]
+    tape.rows["value"] = [design.outcome.value(outcome) for _, outcome in history]
+    tape.rows["delay"], tape.arrivals["time"] = delay, times or range(len(history))
+    tape = tape._replace(levels=np.array(levels)) if levels else tape
+    tape = tape._replace(uniforms=np.array(uniforms, float)) if uniforms else tape
+    output = Runner(Design(design)).run(taped(design, SHADOW, tape), 0, 0, 1, advice=True)
+    advised = output.advised[: output.runs["enrolled"][0]].tolist()
+    return [dict(zip(design.arms, row, strict=True)) for row in advised]
 
 
 def run_untidily(trial, participants, seed):

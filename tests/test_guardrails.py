@@ -4,12 +4,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from helpers import advice_after, enrol, protocol, quick_trial, run_untidily
+from helpers import advice_after, enrol, protocol, quick_trial, run_untidily, shadowed
 from trialalloc import InvalidInputError
 from trialalloc.decision.design import Design
 from trialalloc.decision.step import draw
 from trialalloc.live.rehearsal import Rehearsal
-from trialalloc.retrospective.shadow import shadow
 
 
 def test_a_floor_is_a_mixture():
@@ -123,9 +122,9 @@ def test_every_guardrail_at_once_is_the_same_live_verified_and_simulated(policy)
         arm = trial.allocate(number, {"site": "xy"[sites[-1][0]]}).arm
         history.append((arm, luck.choice(["success", "failure", "missing"])))
         trial.record_outcome(number, history[-1][1])
-    for step in shadow(Design(trial.protocol), history, 0, sites).steps:
-        live = trial.explain(str(step.number - 1)).probabilities
-        assert step.probabilities == pytest.approx(live, abs=1e-9)
+    for number, step in enumerate(shadowed(trial.protocol, history, sites)):
+        live = trial.explain(str(number)).probabilities
+        assert step == pytest.approx(live, abs=1e-9)
     report = run_untidily(quick_trial(policy, "abc", **sections), 50, seed=2).verify()
     assert (report.ok, report.complete) == (True, True)
 

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from helpers import POLICIES, protocol, quick_trial
-from trialalloc import InvalidInputError, Scenario, WaitError, installed_policies, simulate
-from trialalloc.decision.design import Design
-from trialalloc.retrospective.shadow import shadow
+from helpers import POLICIES, protocol, quick_trial, shadowed
+from trialalloc import InvalidInputError, WaitError, installed_policies, simulate
 
 SITES = {"site": ["x", "y"]}
 
@@ -43,12 +41,12 @@ def test_under_delay_and_guardrails_live_and_simulated_probabilities_are_the_sam
         history.append((got.arm, luck.choice(["success", "failure"] * 2 + ["missing"])))
         due[time + 5] = got.participant, history[-1][1]
     live = [event.data for event in trial.log() if event.kind == "allocated"]
-    details = [
-        ["xy".index(d["factors"]["site"]), *d["decision"]["policy_uniforms"].values()] for d in live
-    ]
-    steps = shadow(Design(trial.protocol), history, 0, details, Scenario(rates=0, delay=5)).steps
+    levels = [["xy".index(data["factors"]["site"])] for data in live]
+    uniforms = [list(data["decision"]["policy_uniforms"].values()) for data in live]
+    times = [when - 5 for when in due]
+    steps = shadowed(trial.protocol, history, levels, uniforms, times, delay=5)
     for step, data in zip(steps, live, strict=True):
-        assert step.probabilities == pytest.approx(data["decision"]["probabilities"], abs=1e-9)
+        assert step == pytest.approx(data["decision"]["probabilities"], abs=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from helpers import enrol, protocol, quick_trial, run_untidily
+from helpers import enrol, protocol, quick_trial, run_untidily, shadowed
 from trialalloc import (
     ConflictError,
     EnrolmentClosedError,
@@ -15,8 +15,6 @@ from trialalloc import (
     calibrate,
     simulate,
 )
-from trialalloc.decision.design import Design
-from trialalloc.retrospective.shadow import shadow
 from trialalloc.statistics.margins import chance_within
 
 AT_ONCE = {"takes_effect": "at-once"}
@@ -109,8 +107,8 @@ def test_a_dropped_arm_gets_nobody_even_within_a_batch(policy, guardrails):
     assert trial.status().dropped == ["a"]
     assert "a" not in {arm for arm, _ in history[30:]}
     assert "had dropped a" in " ".join(trial.explain("P31").sentences)
-    for step in shadow(Design(trial.protocol), history, 0).steps:
-        assert step.probabilities == pytest.approx(trial.explain(f"P{step.number}").probabilities)
+    for number, step in enumerate(shadowed(trial.protocol, history), 1):
+        assert step == pytest.approx(trial.explain(f"P{number}").probabilities)
 
 
 def test_blocks_stay_balanced_after_an_arm_is_dropped():

@@ -23,8 +23,10 @@ from .protocol import Protocol as Protocol
 from .records.chains import read_chain as read_chain
 from .reports.design import design_report as design_report
 from .reports.heat_map import heat_map as heat_map
+from .reports.replay import replay_report as replay_report
 from .retrospective.replay import Replay as Replay
 from .retrospective.replay import replay as replay
+from .retrospective.summary import replay_table as replay_table
 from .simulation.calibration import Calibration as Calibration
 from .simulation.calibration import calibrate as calibrate
 from .simulation.scenario import Scenario as Scenario

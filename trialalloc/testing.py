@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from trialalloc.decision.design import Design
@@ -17,7 +18,9 @@ from trialalloc.live.rehearsal import Rehearsal, random_outcome
 from trialalloc.live.trial import Trial
 from trialalloc.policy import WAIT, Policy
 from trialalloc.protocol import Protocol
-from trialalloc.retrospective.shadow import shadow
+from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.tape import blank_tape
+from trialalloc.simulation.worlds import SHADOW, taped
 
 SIZE = 60
 SEEDS = range(4)
@@ -190,18 +193,21 @@ def _live_as_simulated(design: Design) -> Iterator[str]:
         decisions = [event.data for event in trial.log() if event.kind == "allocated"]
     finally:
         engine.dispose()
-    details = [
-        [protocol.factors[factor].index(level) for factor, level in data["factors"].items()]
-        + list(data["decision"]["policy_uniforms"].values())
-        for data in decisions
-    ]
-    simulated = shadow(design, history, 0, details).steps if history else []
-    if len(simulated) < len(decisions):
-        yield f"in simulation it stops after {len(simulated)} participants, but live it goes on"
-    for step, data in zip(simulated, decisions, strict=False):
-        live = data["decision"]["probabilities"]
-        if any(abs(live[arm] - chance) > 1e-7 for arm, chance in step.probabilities.items()):
-            yield f"participant {step.number} had {live} live, but {step.probabilities} simulated"
+    tape = blank_tape(len(history))
+    tape.rows["arm"] = [protocol.arm_number(arm) for arm, _ in history]
+    tape.rows["value"] = [protocol.outcome.value(outcome) for _, outcome in history]
+    places = [[protocol.factors[f].index(v) for f, v in d["factors"].items()] for d in decisions]
+    uniforms = [list(d["decision"]["policy_uniforms"].values()) for d in decisions]
+    if not history:
+        return
+    tape = tape._replace(levels=np.array(places, np.int64), uniforms=np.array(uniforms, float))
+    output = Runner(design).run(taped(protocol, SHADOW, tape), 0, 0, 1, advice=True)
+    if (enrolled := output.runs["enrolled"][0]) < len(decisions):
+        yield f"in simulation it stops after {enrolled} participants, but live it goes on"
+    for simulated, data in zip(output.advised[:enrolled].tolist(), decisions, strict=False):
+        live = list(data["decision"]["probabilities"].values())
+        if not np.allclose(live, simulated, rtol=0, atol=1e-7):
+            yield f"participant {data['number']} had {live} live, but {simulated} simulated"
 
 
 _CHECKS: dict[str, Callable[[Design], Iterator[str]]] = {

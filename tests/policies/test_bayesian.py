@@ -8,12 +8,11 @@ import pytest
 from scipy import integrate, stats
 
 import naive
-from helpers import advice_after, next_chances, protocol, quick_trial
+from helpers import advice_after, next_chances, protocol, quick_trial, shadowed
 from trialalloc import InvalidInputError, index
 from trialalloc.decision.design import Design
 from trialalloc.policy import best_of_betas, best_of_normals, beta_grid
 from trialalloc.policy.view import ARM
-from trialalloc.retrospective.shadow import shadow
 
 
 def by_quadrature(posteriors):
@@ -70,10 +69,10 @@ def test_thompson_does_not_drift_over_twenty_thousand_outcomes(prior, in_order):
     history = [(luck.choice("abc"), luck.choice(["success", "failure"])) for _ in range(20_000)]
     history = sorted(history, key=lambda step: step[1]) if in_order else history
     design = protocol("thompson", "abc", 20_000, prior=priors_of([prior] * 3))
-    last, seen = shadow(Design(design), history, 0).steps[-1], history[:-1]
+    last, seen = shadowed(design, history)[-1], history[:-1]
     counts = [[seen.count((arm, outcome)) for outcome in ("success", "failure")] for arm in "abc"]
     truth = by_quadrature([stats.beta(prior[0] + s, prior[1] + f) for s, f in counts])
-    assert list(last.probabilities.values()) == pytest.approx(truth, abs=1e-8)
+    assert list(last.values()) == pytest.approx(truth, abs=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(8))

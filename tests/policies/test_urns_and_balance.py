@@ -4,18 +4,17 @@ import random
 import numpy as np
 import pytest
 
-from helpers import advice_after, enrol, final_counts, next_chances, protocol, quick_trial
+from helpers import advice_after, enrol, final_counts, next_chances, protocol, quick_trial, shadowed
 from trialalloc import EnrolmentClosedError, WaitError, simulate
-from trialalloc.decision.design import Design
-from trialalloc.retrospective.shadow import shadow
 
 FACTORS = {"site": ["x", "y", "z"], "sex": ["f", "m"]}
 
 
 def test_the_michigan_ecmo_sequence_had_probability_one_in_26():
     history = [("a", "success"), ("b", "failure"), *[("a", "success")] * 10]
-    steps = shadow(Design(protocol("randomised-play-the-winner")), history, 0).steps
-    assert math.prod(step.probabilities[step.arm] for step in steps) == pytest.approx(1 / 26)
+    steps = shadowed(protocol("randomised-play-the-winner"), history)
+    chances = [step[arm] for step, (arm, _) in zip(steps, history, strict=True)]
+    assert math.prod(chances) == pytest.approx(1 / 26)
 
 
 def test_a_failures_balls_are_split_among_the_other_arms():

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from trialalloc.cli import conduct, demo, designing, indices, inspection, planning
+from trialalloc.cli import conduct, demo, designing, indices, inspection, planning, replaying
 from trialalloc.errors import TrialallocError
 
 
@@ -30,7 +30,7 @@ class _Commands(click.Group):
         planning.new,
         designing.simulate,
         designing.calibrate,
-        planning.replay,
+        replaying.replay,
         conduct.init,
         conduct.allocate,
         conduct.outcome,

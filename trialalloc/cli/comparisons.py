@@ -1,4 +1,4 @@
-"""Simulations and replays, as tables."""
+"""Simulations and calibrations, as tables."""
 
 from __future__ import annotations
 
@@ -10,9 +10,6 @@ import click
 
 import trialalloc
 from trialalloc.cli.output import paragraph, records, table
-from trialalloc.text import quoted
-
-STEPS_SHOWN = 30
 
 
 def show_simulation(simulation: trialalloc.Simulation) -> None:
@@ -29,7 +26,7 @@ def show_simulation(simulation: trialalloc.Simulation) -> None:
         paragraph(f"Scenario: {scenario.label} (on average {truth}).")
         _show_results(results, columns)
         records([_further(result) for result in results])
-        _show_endings(results)
+        show_endings(results)
     click.echo()
     for result in simulation.results[::count]:
         if worst := result.worst_type_i_error:
@@ -56,7 +53,7 @@ def _further(result: Any) -> dict[str, str]:
     return {"design": result.design} | {k: _figure(v) if v else "" for k, v in figures.items()}
 
 
-def _show_endings(results: list[Any]) -> None:
+def show_endings(results: list[Any]) -> None:
     for result in results:
         notes = [
             f"stopped for {why} in {_figure(p)}" for why, p in result.stopped.items() if p.mean
@@ -111,36 +108,6 @@ def show_calibration(found: trialalloc.Calibration) -> None:
     paragraph(f"{how}: the level of {found.level:g} {verdict}.{power}")
 
 
-def show_replay(replay: trialalloc.Replay) -> None:
-    meanings = (f"{quoted(value)} as {meaning}" for value, meaning in replay.meanings.items())
-    paragraph(f"As recorded{', reading ' * bool(replay.meanings)}{', '.join(meanings)}:")
-    click.echo()
-    records([{"arm": arm, **_recorded(tally)} for arm, tally in replay.recorded.items()])
-    if replay.results:
-        click.echo(f"\nReplayed {replay.runs:,} times with seed {replay.seed}:")
-        binary = {"successes": "successes", "success rate": "success_rate"}
-        _show_results(replay.results, {"mean": "mean"} if replay.results[0].mean else binary)
-        _show_endings(replay.results)
-        paragraph(f"Brackets give the error of the replay, not of the trial. {replay.assumes}")
-    else:
-        for shadow in replay.shadows:
-            _show_shadow(shadow)
-        click.echo()
-        paragraph(replay.assumes)
-
-
-def _recorded(tally: Any) -> dict[str, Any]:
-    if hasattr(tally, "mean"):
-        return {name: getattr(tally, name) for name in ("observed", "mean", "sd", "missing")}
-    known = tally.successes + tally.failures
-    rate = f"{tally.successes / known:.4f}" if known else ""
-    return {
-        "successes": f"{tally.successes}/{known}",
-        "missing": tally.missing,
-        "success rate": rate,
-    }
-
-
 def _show_results(results: list[Any], columns: dict[str, str]) -> None:
     for arms, group in groupby(results, lambda result: tuple(result.share)):
         rows = [
@@ -163,22 +130,3 @@ def _figure(estimate: Any) -> str:
         return f"{estimate.mean:.4f}"
     digits = min(max(-math.floor(math.log10(estimate.se)), 0), 5)
     return f"{estimate.mean:.{digits}f} ({estimate.se:.{digits}f})"
-
-
-def _show_shadow(shadow: Any) -> None:
-    click.echo()
-    paragraph(
-        f"Over {len(shadow.steps):,} participants, {shadow.design} would have given the recorded "
-        f"arm a mean chance of {shadow.agreement:.1%}:"
-    )
-    if not shadow.steps:
-        return
-    click.echo()
-    rows = [
-        [step.number, step.arm, step.outcome, *(f"{p:.1%}" for p in step.probabilities.values())]
-        for step in shadow.steps[:STEPS_SHOWN]
-    ]
-    chances = (f"chance of {arm}" for arm in shadow.steps[0].probabilities)
-    table(["number", "recorded arm", "outcome", *chances], rows, labels=3)
-    if len(shadow.steps) > STEPS_SHOWN:
-        click.echo(f"... and {len(shadow.steps) - STEPS_SHOWN:,} more. --json lists them all.")

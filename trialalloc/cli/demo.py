@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 import trialalloc
-from trialalloc.cli.comparisons import show_replay
 from trialalloc.cli.inspection import show_explanation, show_status, show_verification
 from trialalloc.cli.output import paragraph
+from trialalloc.cli.replaying import show_replay
 
 RATES = {"control": 0.3, "drug": 0.5}
 # Bartlett and others, Pediatrics 1985: the arm and survival of each infant, in order.
@@ -35,12 +35,12 @@ def demo() -> None:
         show_verification(verification)
 
         _heading("4. The Michigan ECMO trial (Bartlett and others, 1985), shadowed")
-        show_replay(_replay(folder, ECMO, "survived", ["gittins"], shadowed=True))
+        show_replay(_replay(ECMO, "survived", ["gittins"], shadowed=True))
 
         _heading("5. The policies compared, on a synthetic trial of 600")
         luck = random.Random(2)
         rows = [(arm, _outcome(luck, arm)) for arm in RATES for _ in range(300)]
-        show_replay(_replay(folder, rows, "success", COMPARED, shadowed=False))
+        show_replay(_replay(rows, "success", COMPARED, shadowed=False))
     click.echo("\nTo start your own trial: trialalloc new > protocol.toml")
     if not verification.ok:
         raise SystemExit(1)
@@ -69,17 +69,16 @@ def _run_trial(database: Path) -> "trialalloc.Trial":
 
 
 def _replay(
-    folder: Path, rows: list[tuple[str, str]], success: str, policies: list[str], shadowed: bool
+    rows: list[tuple[str, str]], success: str, policies: list[str], shadowed: bool
 ) -> "trialalloc.Replay":
-    file = folder / "records.csv"
-    file.write_text("\n".join(["arm,outcome", *map(",".join, rows)]))
+    arms, outcomes = zip(*rows, strict=True)
     return trialalloc.replay(
-        file,
+        {"arm": arms, "outcome": outcomes},
         arm="arm",
         outcome="outcome",
         success=success,
         policy=policies,
-        method="shadow" if shadowed else "queues",
+        adaptive=shadowed,
         seed=1,
     )
 

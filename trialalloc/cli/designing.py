@@ -43,7 +43,7 @@ def _stated(arguments: dict[str, Any]) -> dict[str, Any]:
 @options.effort(runs=10_000)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--per-run", "table", metavar="FILE", help="Write each run's results as CSV.")
-@click.option("--report", "page", metavar="FILE", help="Write a self-contained HTML report.")
+@options.page
 @options.as_json
 def simulate(
     protocols: tuple[str, ...],

@@ -25,6 +25,7 @@ database = click.option(
 )
 actor = click.option("--actor", metavar="NAME", help="Who the log names.  [default: login name]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+page = click.option("--report", "page", metavar="FILE", help="Write a self-contained HTML report.")
 
 
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:

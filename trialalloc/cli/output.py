@@ -34,8 +34,11 @@ def _plain(value: Any) -> Any:
     )
 
 
-def require_writable(file: str | None, *suffixes: str) -> None:
-    """Refuse before the work, not after it. Only a file of the same kind is ever replaced."""
+def require_writable(file: str | None, *suffixes: str, unless: str | None = None) -> None:
+    """Refuse before the work, not after it. Only a file of the same kind is ever replaced, and
+    not if it is the input, `unless`."""
+    if file and unless and Path(file).resolve() == Path(unless).resolve():
+        raise click.ClickException(f"{file} is the file being read. Write to another.")
     if file and not Path(file).parent.is_dir():
         raise click.ClickException(f"Cannot write {file}: there is no such folder.")
     if file and Path(file).is_file() and Path(file).suffix.lower() not in suffixes:

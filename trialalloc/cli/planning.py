@@ -1,4 +1,4 @@
-"""The commands that list policies, start a protocol, and replay a recorded trial."""
+"""The commands that list policies and start a protocol."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.comparisons import show_replay
 from trialalloc.cli.output import paragraph, report
-from trialalloc.cli.progress import progress_bar
 
 setting = click.option(
     "--set",
@@ -63,38 +61,6 @@ def _show_policies(listing: dict[str, Any]) -> None:
 def new(policy: str) -> None:
     """Print a commented protocol to start from."""
     click.echo(trialalloc.protocol_template(policy), nl=False)
-
-
-@click.command(cls=options.Variadic)
-@click.argument("file")
-@click.option("--arm", required=True, metavar="COLUMN", help="The column with the arm.")
-@click.option("--outcome", required=True, metavar="COLUMN", help="The column with the outcome.")
-@click.option("--success", multiple=True, metavar="VALUE...", help="Good outcomes.")
-@click.option(
-    "--failure", multiple=True, metavar="VALUE...", help="Bad ones.  [default: the one value left]"
-)
-@click.option("--missing", multiple=True, metavar="VALUE...", help="Unknown ones, besides blanks.")
-@click.option("--better", type=click.Choice(["higher", "lower"]), help="For a measured outcome.")
-@click.option("--sd", type=float, help="Its standard deviation, if that is known.")
-@click.option("--policy", multiple=True, metavar="NAME...", help="Policies to replay.")
-@setting
-@click.option("--protocol", multiple=True, metavar="FILE...", help="Whole protocols to replay.")
-@click.option("--control", metavar="ARM", help="What tests compare with.  [default: the first]")
-@click.option(
-    "--method",
-    type=click.Choice(["queues", "shadow"]),
-    default="queues",
-    help="Rerun the trial on its own participants, or show the advice at each recorded step.",
-)
-@options.effort(runs=1_000)
-@options.as_json
-def replay(as_json: bool, **arguments: Any) -> None:
-    """Replay a recorded trial from a CSV file."""
-    if not arguments["protocol"] and not arguments["policy"]:
-        raise click.UsageError("Give --policy or --protocol.")
-    with progress_bar("Replaying") as progress:
-        replayed = trialalloc.replay(**arguments, progress=progress)
-    report(replayed, as_json, show_replay)
 
 
 def _toml_value(text: str) -> Any:

@@ -96,7 +96,7 @@ class Design:
         """Fresh arrays for the step: an empty trial's view, advice, and final probabilities."""
         count, factors = len(self.protocol.arms), self.protocol.factors
         arms = np.zeros(count, ARM).view(np.recarray)
-        arms["available"] = True
+        arms["available"] = self.protocol.open_arms
         most_levels = max(map(len, factors.values()), default=0)
         view = View(
             number=1,

@@ -55,6 +55,7 @@ class Protocol(Section):
     name: Name
     size: int = Field(ge=1, le=MAX_SIZE)
     arms: Names
+    dropped: Names | None = None  # arms that get no more participants
     control: Name | None = None
     blinded: bool = False
     outcome: OutcomeKind = Field(default_factory=OutcomeKind)
@@ -121,6 +122,11 @@ class Protocol(Section):
         return [math.prod(shape[:f]) * (length > 1) for f, length in enumerate(shape)]
 
     @property
+    def open_arms(self) -> list[bool]:
+        dropped = set(map(self.arm_number, self.dropped or ()))
+        return [k not in dropped for k in range(len(self.arms))]
+
+    @property
     def control_number(self) -> int:
         """The position of the arm that the others are tested against."""
         return 0 if self.control is None else self.arm_number(self.control)
@@ -168,11 +174,13 @@ class Protocol(Section):
         _distinct(self.prior.arms, "priors for single arms", 0, MAX_ARMS)
         for name in [*self.prior.arms, self.control or self.arms[0]]:
             self.arm_number(name)
+        if not any(self.open_arms):
+            raise ValueError("At least one arm must be left when the others are dropped.")
         return self
 
     @model_validator(mode="after")
     def _check_sections_together(self) -> Self:
-        self.guardrails.check(self.size, len(self.arms), has_control=self.control is not None)
+        self.guardrails.check(self.size, sum(self.open_arms), has_control=self.control is not None)
         if (strata := math.prod(self.stratum_shape(self.guardrails.adapt_within))) > MAX_STRATA:
             raise ValueError(f"adapt_within makes {strata:,} strata; the limit is {MAX_STRATA:,}.")
         if strata > 1 and self.guardrails.burn_in * strata >= self.size:

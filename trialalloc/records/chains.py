@@ -1,15 +1,15 @@
-"""A Markov reward chain from a CSV file."""
+"""A Markov reward chain from a file."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.markov import MAX_STATES, Chain
-from trialalloc.records.delimited import read_columns, read_number, text_of
-from trialalloc.text import clean_name, fold, quoted
+from trialalloc.records.sheet import mapped
+from trialalloc.records.sources import read_sheet
+from trialalloc.text import clean_name, fold
 
 
 def read_chain(path: str | os.PathLike[str]) -> tuple[list[str], Chain]:
@@ -18,20 +18,23 @@ def read_chain(path: str | os.PathLike[str]) -> tuple[list[str], Chain]:
     The columns are `state`, `reward`, and one named after each state, for the chance of moving
     there. An empty chance is 0.
     """
-    rewards: dict[str, float] = {}
-    names, text = [], text_of(Path(path))
-    for line, (name, reward) in read_columns(path, ["state", "reward"], text):
-        names.append(clean_name(name, f"state on line {line} of {path}"))
-        if fold(name) in rewards:
-            raise InvalidInputError(f"{path}, line {line}: the state {quoted(name)} is repeated.")
-        rewards[fold(name)] = read_number(reward, f"{path}, line {line}")
-    if not 0 < len(names) <= MAX_STATES:
+    sheet = read_sheet(path, ["state", "reward"])
+    state, reward = sheet.column("state"), sheet.column("reward")
+    if not 0 < len(sheet) <= MAX_STATES:
         raise InvalidInputError(f"{path} must have from 1 to {MAX_STATES:,} states.")
-    transitions = np.empty((len(names), len(names)))
-    for state, (line, (_, *cells)) in enumerate(read_columns(path, ["state", *names], text)):
-        place = f"{path}, line {line}"
-        chances = [
-            read_number(cell, place, is_chance=True) if cell.strip() else 0.0 for cell in cells
-        ]
-        transitions[state] = checks.weights(chances, f"{place}: the chances", len(names))
-    return names, Chain(transitions, list(rewards.values()))
+    for column in (state, reward):
+        sheet.refuse(sheet.cells[column].is_null(), column, f"the {column} is empty.")
+    repeated = ~mapped(sheet.cells[state], fold).is_first_distinct()
+    sheet.refuse(repeated, state, "the state {cell} is repeated.")
+    names = [clean_name(name, "state") for name in sheet.cells[state]]
+    moves = read_sheet(path, ["state", *names])
+    columns = {fold(name): name for name in moves.cells.columns}
+    chances = [
+        moves.numbers(columns.get(fold(name)) or moves.column(name), at_most_one=True)
+        for name in names
+    ]
+    transitions = [
+        checks.weights(row, f"{moves.place(k)}: the chances", len(names))
+        for k, row in enumerate(np.nan_to_num(np.column_stack(chances)))
+    ]
+    return names, Chain(np.array(transitions), sheet.numbers(reward))

@@ -1,11 +1,8 @@
 """One self-contained page on a simulation, for a protocol's appendix."""
 
-import platform
-from datetime import UTC, datetime
-from importlib.metadata import version
+from collections.abc import Sequence
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from trialalloc.decision.design import Design
@@ -13,6 +10,8 @@ from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.policy import Floats
 from trialalloc.reports import plots
+from trialalloc.reports.pages import render
+from trialalloc.simulation.results import Result
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
 from trialalloc.simulation.simulate import Simulation, simulate, world_for
@@ -29,8 +28,8 @@ def design_report(simulation: Simulation, *, progress: Progress = unreported) ->
     for position, scenario in enumerate(simulation.scenarios):
         results, first = simulation.results[position::count], designs[0].protocol
         best = first.arms[true_means(world_for(scenario, first, first)).argmax()]
-        paths = [_path(design, scenario, simulation, best) for design in designs]
-        charts = plots.trade_off(results), plots.allocation_over_time(results, paths, best)
+        paths = {d.protocol.name: _path(d, scenario, simulation, best) for d in designs}
+        charts = _trade_off(results), plots.lines(paths, "Participant", f"Mean chance of {best}")
         sections.append({"scenario": scenario, "results": results, "plots": charts})
     nulls, null_runs = _nulls(simulation), min(simulation.runs or NULL_RUNS, NULL_RUNS)
     effort: dict[str, Any] = {
@@ -42,20 +41,13 @@ def design_report(simulation: Simulation, *, progress: Progress = unreported) ->
         simulation.protocols, scenarios=nulls, baseline=False, progress=progress, **effort
     ).results
     by_design = [errors[first : first + len(nulls)] for first in range(0, len(errors), len(nulls))]
-    loader = jinja2.PackageLoader("trialalloc.reports", ".")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    return environment.get_template("design.html").render(
+    return render(
+        "design.html",
         simulation=simulation,
-        designs=[(design, dict(_flat(design.protocol.to_dict()))) for design in designs],
+        designs=designs,
         sections=sections,
-        null_plot=plots.error_over_null(by_design, designs[0].protocol.analysis.alpha),
+        null_plot=_error_over_null(by_design, designs[0].protocol.analysis.alpha),
         null_runs=null_runs,
-        flat=lambda scenario: dict(_flat(scenario.model_dump(exclude_none=True))),
-        versions={name: version(name) for name in ("trialalloc", "numpy", "scipy", "numba")}
-        | {"Python": platform.python_version()},
-        date=datetime.now(UTC).date(),
     )
 
 
@@ -64,10 +56,9 @@ def _path(design: Design, scenario: Scenario, simulation: Simulation, arm: str) 
     protocol, first = design.protocol, simulation.protocols[0]
     runs = min(max(PATH_PARTICIPANTS // protocol.size, 20), 5_000)
     world = world_for(scenario, protocol, first)
-    advised = Runner(design).run(world, simulation.seed or 0, 0, runs, trace=True).advised
-    advised = advised[advised.any(axis=1)]
+    advised = Runner(design).run(world, simulation.seed or 0, 0, runs, advice=True).advised
     position = protocol.arms.index(arm) if arm in protocol.arms else first.arms.index(arm)
-    return np.asarray(advised[:, position] / advised.sum(axis=1))
+    return plots.share_of(advised, position)
 
 
 def _nulls(simulation: Simulation) -> list[Scenario]:
@@ -88,11 +79,31 @@ def _nulls(simulation: Simulation) -> list[Scenario]:
     return sorted(nulls, key=lambda null: getattr(null, key))
 
 
-def _flat(keys: dict[str, Any], prefix: str = "") -> Any:
-    for key, value in keys.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif isinstance(value, list | tuple):
-            yield from [(prefix + key, ", ".join(map(str, value)))] * bool(value)
-        else:
-            yield prefix + key, value
+@plots.styled
+def _trade_off(results: Sequence[Result]) -> str:
+    benefits = [result.successes or result.mean for result in results]
+    axes = plots.axes(
+        "Expected successes" if results[0].successes else "Mean outcome", "Rejection rate"
+    )
+    for k, (result, benefit) in enumerate(zip(results, benefits, strict=True)):
+        assert benefit is not None
+        colour = plots.colour(k, result.design)
+        style: Any = {"color": colour, "mfc": colour if result.power else "white", "ms": 7}
+        axes.plot(benefit.mean, result.rejection.mean, "o", label=f" {result.design}", **style)
+    axes.set_ylim(0, 1)
+    axes.margins(x=0.15)
+    return plots.finished(axes)
+
+
+@plots.styled
+def _error_over_null(designs: Sequence[Sequence[Result]], level: float) -> str:
+    common = "Success rate common to the arms" if designs[0][0].successes else "Common mean"
+    axes = plots.axes(common, "Type I error")
+    for k, results in enumerate(designs):
+        rates, name = [next(iter(result.truth.values())) for result in results], results[0].design
+        errors, bars = zip(*((r.rejection.mean, 2 * r.rejection.se) for r in results), strict=True)
+        colour = plots.colour(k, name)
+        axes.errorbar(rates, errors, bars, marker="o", ms=3, color=colour, label=f" {name}")
+    axes.axhline(level, color="black", linestyle=":", linewidth=1)
+    axes.set_ylim(bottom=0)
+    return plots.finished(axes)

@@ -1,90 +1,89 @@
-"""The plots of a design report, as SVG to go inside a page."""
+"""Plots, as SVG to go inside a page."""
 
 import base64
 import io
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import Formatter, MaxNLocator
 
 from trialalloc.policy import Floats
-from trialalloc.simulation.results import Result
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+MOST_POINTS = 2_000
 STYLE = {
     "font.size": 9,
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "svg.fonttype": "none",  # so that the browser's fonts draw any script
     "svg.hashsalt": "trialalloc",
 }
 
 
-@matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
-def trade_off(results: Sequence[Result]) -> str:
-    axes = _axes("Expected successes" if results[0].successes else "Mean outcome", "Rejection rate")
-    for k, result in enumerate(results):
-        benefit, colour = result.successes or result.mean, _colour(k, result)
-        assert benefit is not None
-        fill = colour if result.power else "white"
-        axes.plot(
-            benefit.mean,
-            result.rejection.mean,
-            "o",
-            color=colour,
-            mfc=fill,
-            ms=7,
-            label=f" {result.design}",
-        )
-    axes.set_ylim(0, 1)
-    axes.margins(x=0.15)
-    return _finished(axes)
+styled = matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
 
 
-@matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
-def allocation_over_time(results: Sequence[Result], paths: Sequence[Floats], arm: str) -> str:
-    axes = _axes("Participant", f"Mean chance of {arm}")
-    for k, (result, path) in enumerate(zip(results, paths, strict=True)):
-        axes.plot(
-            range(1, len(path) + 1), path, color=_colour(k, result), label=f" {result.design}"
-        )
-    axes.set_ylim(0, 1)
-    return _finished(axes)
+@styled
+def lines(paths: Mapping[str, Floats], x: str, y: str) -> str:
+    """Chances, for each of several designs or arms, from the first participant on."""
+    plot = axes(x, y)
+    for k, (name, path) in enumerate(paths.items()):
+        steps = np.unique(np.linspace(0, len(path) - 1, min(len(path), MOST_POINTS)).astype(int))
+        plot.plot(steps + 1, path[steps], color=colour(k, name), label=f" {name}")
+    plot.set_ylim(0, 1.02)
+    plot.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return finished(plot)
 
 
-@matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
-def error_over_null(designs: Sequence[Sequence[Result]], level: float) -> str:
-    axes = _axes(
-        "Success rate common to the arms" if designs[0][0].successes else "Common mean",
-        "Type I error",
-    )
-    for k, results in enumerate(designs):
-        rates = [next(iter(result.truth.values())) for result in results]
-        errors, bars = zip(*((r.rejection.mean, 2 * r.rejection.se) for r in results), strict=True)
-        label = f" {results[0].design}"
-        axes.errorbar(
-            rates, errors, bars, marker="o", ms=3, color=_colour(k, results[0]), label=label
-        )
-    axes.axhline(level, color="black", linestyle=":", linewidth=1)
-    axes.set_ylim(bottom=0)
-    return _finished(axes)
+@styled
+def forest(
+    rows: Sequence[tuple[str, Any, Any]], x: str, mark: float | None, ticks: Formatter | None = None
+) -> str:
+    """Each row is a name, a value, and perhaps its interval."""
+    plot = axes(x, "", height=0.9 + 0.28 * len(rows))
+    for place, (_, value, interval) in enumerate(rows):
+        if interval:
+            plot.plot(interval, [place, place], color=COLOURS[0], linewidth=1.5)
+        if value is not None:
+            plot.plot(value, place, "s", color=COLOURS[0], ms=5)
+    if mark is not None:
+        plot.axvline(mark, color="black", linestyle=":", linewidth=1)
+    if ticks:
+        plot.xaxis.set_major_formatter(ticks)
+    plot.set_yticks(range(len(rows)), [name for name, _, _ in rows])
+    plot.set_ylim(len(rows) - 0.5, -0.5)
+    return finished(plot)
 
 
-def _colour(position: int, result: Result) -> str:
-    return "#777777" if result.design == "equal allocation" else COLOURS[position % len(COLOURS)]
+def share_of(advised: Floats, arm: int) -> Floats:
+    """One arm's mean chance at each step, over the runs that get that far."""
+    reached = advised[advised.any(axis=1)]
+    return np.asarray(reached[:, arm] / reached.sum(axis=1))
 
 
-def _axes(x: str, y: str) -> Axes:
-    axes = Figure(figsize=(6.4, 3), layout="constrained").subplots()
-    axes.set(xlabel=x, ylabel=y)
-    axes.grid(axis="y", color="0.92")
-    return axes
+def colour(position: int, name: str) -> str:
+    return "#777777" if name == "equal allocation" else COLOURS[position % len(COLOURS)]
 
 
-def _finished(axes: Axes) -> str:
-    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    svg, figure = io.BytesIO(), axes.get_figure(root=True)
+def axes(x: str, y: str, height: float = 3) -> Axes:
+    plot = Figure(figsize=(6.4, height), layout="constrained").subplots()
+    plot.set(xlabel=x, ylabel=y)
+    plot.grid(axis="y", color="0.92")
+    return plot
+
+
+def finished(plot: Axes) -> str:
+    """A label begins with a space, since matplotlib hides one that begins with an underscore."""
+    if plot.get_legend_handles_labels()[0]:
+        plot.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    svg, figure = io.BytesIO(), plot.get_figure(root=True)
     assert figure is not None
-    figure.savefig(svg, format="svg", metadata={"Date": None})
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of glyphs or long names
+        figure.savefig(svg, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -6,18 +6,23 @@ from typing import Any
 from trialalloc.decision.registry import installed_policies
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol import Guardrails, Protocol
-from trialalloc.text import fold, listed, quoted, suggestion
+from trialalloc.records.table import Records
+from trialalloc.text import listed, quoted, suggestion
 
 
 def protocols_for(
     names: Sequence[str],
     settings: Mapping[str, Any],
-    arms: Sequence[str],
+    records: Records,
     size: int,
     shared: Mapping[str, Any],
 ) -> list[Protocol]:
     """A protocol for each policy. A setting goes to every policy that takes it."""
-    registry = installed_policies()
+    registry, arms = installed_policies(), list(records.arms.names)
+    if len(arms) < 2:
+        raise InvalidInputError(
+            f"A trial has at least 2 arms, but the records have {listed(arms)}."
+        )
     policies = [registry[name] for name in names]
     known = {key for p in policies for key in (*p.settings.model_fields, *p.accepted_guardrails)}
     for key in settings.keys() - known - Guardrails.model_fields.keys():
@@ -30,6 +35,7 @@ def protocols_for(
             name=policy.name,
             size=size,
             arms=arms,
+            factors={name: list(coded.names) for name, coded in records.factors.items()},
             policy={"name": policy.name}
             | {
                 key: value for key, value in settings.items() if key in policy.settings.model_fields
@@ -39,14 +45,6 @@ def protocols_for(
         )
         for policy in policies
     ]
-
-
-def require_same_arms(protocol: Protocol, arms: Sequence[str]) -> None:
-    if set(map(fold, protocol.arms)) != set(map(fold, arms)):
-        raise InvalidInputError(
-            f"{quoted(protocol.name)} has the arms {listed(protocol.arms)}, but the file has "
-            f"{listed(arms)}."
-        )
 
 
 def cut_to(protocol: Protocol, horizon: int) -> Protocol:

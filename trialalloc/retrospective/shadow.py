@@ -1,22 +1,21 @@
 """Shadowing: what a policy would have advised at each step of the trial as it really went."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trialalloc.decision.design import Design
-from trialalloc.errors import InvalidInputError
+from trialalloc.records.table import Records
+from trialalloc.retrospective.methods import Method
+from trialalloc.retrospective.tapes import world_for
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.scenario import Scenario
-from trialalloc.simulation.worlds import TAPE, world_of
-from trialalloc.text import quoted
 
 
 @dataclass(frozen=True)
 class Step:
     number: int
-    arm: str  # as recorded
+    participant: str  # the id, or else the place among the file's participants
+    arm: str
     outcome: str
-    probabilities: dict[str, float]  # as the policy would have had them
+    probabilities: dict[str, float]  # empty if the policy would have waited
 
 
 @dataclass(frozen=True)
@@ -27,35 +26,25 @@ class Shadow:
     steps: list[Step]  # fewer than were recorded, if the policy would have stopped the trial
 
 
-def shadow(
-    design: Design,
-    participants: list[tuple[str, str]],
-    seed: int,
-    details: Sequence[Sequence[float]] = (),
-    setting: Scenario | None = None,
-) -> Shadow:
-    """`details`, if known, are each participant's factor levels and the policy's uniforms.
-    `setting` can delay the outcomes."""
-    protocol = design.protocol
-    if protocol.factors and not details:
-        raise InvalidInputError(
-            f"{quoted(protocol.name)} has factors, and shadowing does not read them from the file."
-        )
-    position = {arm: protocol.arm_number(arm) for arm in {arm for arm, _ in participants}}
-    tape = [
-        (position[arm], protocol.outcome.value(outcome), *(details[k] if details else ()))
-        for k, (arm, outcome) in enumerate(participants[: protocol.size])
-    ]
-    output = Runner(design).run(world_of(protocol, TAPE, tape, setting), seed, 0, 1, trace=True)
-    advised = output.advised[: output.arms["allocated"].sum()].tolist()
-    steps = [
+def shadow(design: Design, records: Records, seed: int) -> Shadow:
+    steps = steps_of(design, records, "shadow", seed)
+    agreement = sum(step.probabilities.get(step.arm, 0) for step in steps) / max(len(steps), 1)
+    return Shadow(design.protocol.name, design.policy.name, agreement, steps)
+
+
+def steps_of(design: Design, records: Records, method: Method, seed: int) -> list[Step]:
+    """The first run of a replay, participant by participant."""
+    protocol, (world, rows) = design.protocol, world_for(records, design.protocol, method)
+    output = Runner(design).run(world, seed, 0, 1, advice=True, trace=True)
+    people = output.trace[0, : output.runs["enrolled"][0]]
+    columns = rows[people["row"]].tolist(), people["arm"].tolist(), output.advised.tolist()
+    return [
         Step(
             number,
-            protocol.arms[position[arm]],
-            outcome,
-            dict(zip(protocol.arms, row, strict=True)),
+            records.id_of(row),
+            protocol.arms[arm],
+            records.outcome_of(row),
+            dict(zip(protocol.arms, chances, strict=True)) if any(chances) else {},
         )
-        for number, ((arm, outcome), row) in enumerate(zip(participants, advised, strict=False), 1)
+        for number, (row, arm, chances) in enumerate(zip(*columns, strict=False), 1)
     ]
-    agreement = sum(step.probabilities[step.arm] for step in steps) / max(len(steps), 1)
-    return Shadow(protocol.name, design.policy.name, agreement, steps)

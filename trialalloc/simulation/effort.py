@@ -1,14 +1,15 @@
 """Sharing a simulation's runs out in chunks, among threads or any other executor."""
 
 import functools
-import itertools
 import json
 import os
 import secrets
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,7 +27,9 @@ from trialalloc.statistics.moments import Estimate, Moments
 MAX_RUNS = 100_000_000
 MAX_KEPT_RUNS = 2_000_000
 CHUNK_PARTICIPANTS = 500_000
+IN_HAND = 8  # jobs for each worker, so that memory does not grow with the runs
 
+Done = TypeVar("Done")
 Chunk = tuple[list[str], Moments, Floats | None]
 
 
@@ -70,7 +73,7 @@ def summarise(
 ) -> tuple[dict[str, Estimate], dict[str, Floats] | None]:
     """Each measure's estimate; and its value in each run, if that is asked for."""
     keep, total, kept = keep and effort.per_run, None, []
-    with closing(_chunks(runner, world, effort, keep)) as chunks:  # type: ignore[type-var]
+    with closing(_chunks(runner, world, effort, keep)) as chunks:
         for names, moments, values in chunks:  # noqa: B007
             total = moments if total is None else total + moments
             kept += [] if values is None else [values]
@@ -80,24 +83,41 @@ def summarise(
     return estimates, dict(zip(names, np.hstack(kept), strict=True)) if keep else None
 
 
-def _chunks(runner: Runner, world: World, effort: Effort, keep: bool) -> Iterator[Chunk]:
-    """In order, and of a size that no worker affects, so that a seed fixes every digit."""
-    size = min(max(CHUNK_PARTICIPANTS // max(world.size, 10 * runner.strata), 1), 10_000)
-    starts = iter(range(0, effort.runs, size))
+def in_order(
+    runner: Runner, effort: Effort, work: Callable[..., Done], jobs: Iterable[tuple[Any, ...]]
+) -> Generator[Done]:
+    """The results of `work` on each job's arguments. Close it to abandon the rest."""
+    pool = effort.executor or ThreadPoolExecutor(effort.workers)
+    futures: deque[Future[Done]] = deque()
+    try:
+        for job in jobs:
+            futures.append(pool.submit(work, *job))
+            if len(futures) > IN_HAND * effort.workers * (16 if effort.executor else 1):
+                yield futures.popleft().result()
+        while futures:
+            yield futures.popleft().result()
+    except BaseException:
+        runner.abandon()
+        for future in futures:
+            future.cancel()
+        raise
+    finally:
+        if effort.executor is None:
+            pool.shutdown(wait=False)
+
+
+def chunks_of(runs: int, participants: int) -> Iterator[tuple[int, int]]:
+    """Each one's first run and length. No worker affects them, so a seed fixes every digit."""
+    size = min(max(CHUNK_PARTICIPANTS // participants, 1), 10_000)
+    return ((first, min(size, runs - first)) for first in range(0, runs, size))
+
+
+def _chunks(runner: Runner, world: World, effort: Effort, keep: bool) -> Generator[Chunk]:
     subject = json.dumps(runner.design.protocol.to_dict()) if effort.executor else runner
-    own = nullcontext(effort.executor) if effort.executor else ThreadPoolExecutor(effort.workers)
-    with own as pool:
-        # Only so many are in hand at once, so that memory does not grow with the runs.
-        while batch := list(itertools.islice(starts, max(64 * effort.workers, 256))):
-            jobs = [(first, min(size, effort.runs - first)) for first in batch]
-            futures = [pool.submit(_chunk, subject, world, effort.seed, *job, keep) for job in jobs]
-            try:
-                yield from (future.result() for future in futures)
-            except BaseException:
-                runner.abandon()
-                for future in futures:
-                    future.cancel()
-                raise
+    chunks = chunks_of(effort.runs, max(world.size, 10 * runner.strata))
+    return in_order(
+        runner, effort, _chunk, ((subject, world, effort.seed, *c, keep) for c in chunks)
+    )
 
 
 def _chunk(

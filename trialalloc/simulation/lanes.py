@@ -16,13 +16,13 @@ FULL, BY_POLICY = len(ENDINGS), len(ENDINGS) + 1
 
 _WHOLE = ("ending", "selected", "enrolled", "turned_away", "reported", "looks")
 RUN = np.dtype([*((name, "i8") for name in _WHOLE), ("guessed", "f8")])
-_LANE_WHOLE = ("stream", "stratum", "arm")
-LANE = np.dtype(
-    [*((n, "i8") for n in _LANE_WHOLE), *((n, "f8") for n in ("value", "arrived", "time"))]
-)
-PENDING = np.dtype(
-    [("due", "f8"), ("value", "f8"), *((n, "i8") for n in ("number", "arm", "stratum"))]
-)
+_PERSON = [
+    *((name, "i8") for name in ("number", "row", "arm", "stratum")),
+    *((name, "f8") for name in ("value", "time", "due")),
+]
+PERSON = np.dtype(_PERSON)
+LANE = np.dtype([*_PERSON, ("stream", "i8"), ("arrived", "f8")])
+THAWED = -1  # in place of the first arm's number allocated, if a batch has no counts yet
 
 
 class Lanes(NamedTuple):
@@ -35,17 +35,23 @@ class Lanes(NamedTuple):
     uniforms: Floats
     margins: Integers
     memory: Floats
-    tables: Floats  # what is left of the world's queues
-    pending: Any  # in order of when they are due, from the run's `reported` to its `enrolled`
+    order: Integers  # of the tape's rows, as shuffled so far
+    taken: Integers  # [lane, arm]: from each queue
+    offered: Any  # [lane, arm]: the counts, with the arms that this participant can have
+    pending: Any  # PERSON records, whose outcomes are awaited
     enrolled: Integers  # [lane, stratum]
-    frozen: Any  # [lane, stratum, arm]: the counts with which the batch began
-    final: Floats  # [lane, stratum, arm]: the batch's probabilities; NaN if an arm has since gone
+    final: Floats  # [lane, stratum, arm]: the batch's probabilities; NaN if they no longer hold
 
 
 class Output(NamedTuple):
     runs: Any  # RUN records, with `ending` and `selected` at -1 to begin with
     arms: Any  # [run, stratum, arm] records, zero and available to begin with
-    advised: Floats  # [participant, arm]: if it has rows, the probabilities, added over the runs
+    frozen: Any  # the same, for the counts with which each batch began
+    # These are filled in if they have rows.
+    advised: Floats  # [participant, arm]: the probabilities, added over the runs
+    trace: Any  # [run, participant]: PERSON records
+    levels: Integers  # [run, participant, factor]
+    latest: Floats  # [run, arm]: the last participant's probabilities
 
 
 @leaf_kernel
@@ -53,12 +59,19 @@ def reset(lanes: Lanes, world: World, seed: int, first_run: int) -> None:
     lanes.margins.fill(0)
     lanes.memory.fill(0)
     lanes.enrolled.fill(0)
+    lanes.taken.fill(0)
+    lanes.final.fill(math.nan)
     for lane in range(len(lanes.current)):
         current = lanes.current[lane]
         current.stream, current.arrived, current.stratum = stream_of(seed, first_run + lane), 0, 0
-        for arm in range(lanes.tables.shape[1]):
-            for column in range(lanes.tables.shape[2]):
-                lanes.tables[lane, arm, column] = world.table[arm, column]
+        for place in range(lanes.order.shape[1]):
+            lanes.order[lane, place] = world.tape.order[place]
+
+
+@inline_kernel
+def copy_person(to: Any, source: Any) -> None:
+    to.number, to.row, to.arm, to.stratum = source.number, source.row, source.arm, source.stratum
+    to.value, to.time, to.due = source.value, source.time, source.due
 
 
 @inline_kernel
@@ -73,17 +86,6 @@ def tally(arm: Any, value: float, is_normal: bool) -> None:
         arm.spread += (value - arm.total / arm.observed) ** 2 * arm.observed / (arm.observed + 1)
     arm.observed += 1
     arm.total += value
-
-
-@inline_kernel
-def await_outcome(pending: Any, run: Any, current: Any, due: float) -> None:
-    place = run.enrolled - 1
-    while place > run.reported and pending[place - 1].due > due:
-        pending[place] = pending[place - 1]
-        place -= 1
-    entry = pending[place]
-    entry.due, entry.value, entry.number = due, current.value, run.enrolled
-    entry.arm, entry.stratum = current.arm, current.stratum
 
 
 @leaf_kernel

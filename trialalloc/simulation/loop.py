@@ -29,16 +29,26 @@ from trialalloc.policy import (
 from trialalloc.simulation.lanes import (
     BY_POLICY,
     FULL,
+    THAWED,
     Lanes,
     Output,
-    await_outcome,
+    copy_person,
     look,
     reset,
     tally,
 )
-from trialalloc.simulation.participants import delay_of, describe, outcome, plain_outcome, time_of
-from trialalloc.simulation.streams import DRAW, GAP, uniform
-from trialalloc.simulation.worlds import TAPE, TRUTH, World
+from trialalloc.simulation.participants import (
+    describe,
+    donor,
+    drawn_delay,
+    drawn_outcome,
+    plain_outcome,
+    take,
+    time_of,
+)
+from trialalloc.simulation.pending import await_outcome, earliest, remove_earliest
+from trialalloc.simulation.streams import DRAW, GAP, KEEP, SHUFFLE, uniform
+from trialalloc.simulation.worlds import QUEUES, SHADOW, STREAM, TRUTH, World
 
 Observe = Callable[[Fact, Floats, Floats], None]
 
@@ -84,34 +94,42 @@ def run_trials(
                 number = place = arrival
                 seen, final, batched = own[0], borrowed(lanes.final[0, 0], rules.width), False
                 if rich is not None:
-                    number, levels, uniforms = (
-                        run.enrolled + 1,
-                        lanes.levels[lane],
-                        lanes.uniforms[lane],
-                    )
-                    current.stratum = stratum = describe(
-                        world, current.stream, number, levels, uniforms
-                    )
+                    number = current.number = run.enrolled + 1
+                    levels, uniforms = lanes.levels[lane], lanes.uniforms[lane]
+                    stratum = describe(world, current.stream, number, current.row, levels, uniforms)
+                    current.stratum = stratum
+                    if world.source >= SHADOW and _is_settled(world, lanes, lane, output, first):
+                        continue
                     place, seen = lanes.enrolled[lane, stratum] + 1, own[stratum]
                     view = replaced(replaced(view, "levels", levels), "uniforms", uniforms)
                     view = replaced(view, "margins", lanes.margins[lane])
                     view = replaced(view, "memory", lanes.memory[lane])
                     final = borrowed(lanes.final[lane, stratum], rules.width)
-                    batched = within_batch(rules, place)
-                    if rules.update_every > 1 and (not batched or math.isnan(final[0])):
-                        _freeze(lanes.frozen[lane, stratum], seen, batched)
-                        seen, batched = lanes.frozen[lane, stratum], False
+                    batched, restricted = within_batch(rules, place), len(world.tape.available) > 0
+                    if rules.update_every > 1 and (
+                        not batched or restricted or math.isnan(final[0])
+                    ):
+                        _freeze(output.frozen[first + lane, stratum], seen, batched)
+                        seen, batched = output.frozen[first + lane, stratum], False
+                    if restricted:
+                        seen = _offer(lanes.offered[lane], seen, world.tape.available[current.row])
                 verdict = ALLOCATE
                 if not batched:
                     view = replaced(replaced(view, "number", place), "arms", seen)
                     verdict = step(decide, rules, view, given, final)
                 if verdict == ALLOCATE:
-                    _assign(world, rich, output, run, current, number, final)
+                    current.arm = draw(final, uniform(current.stream, number, DRAW))
+                    if rich is not None:  # noqa: SIM102
+                        if not _is_enrolled(world, output, first + lane, current, arrival, final):
+                            continue
+                    run.guessed += _highest(final)
                 elif verdict == STOP:
                     run.selected = draw(final, uniform(current.stream, number, DRAW))
                     run.ending = BY_POLICY
-                elif verdict == WAIT and world.delay and run.reported < run.enrolled:
+                elif verdict == WAIT and world.is_delayed and run.reported < run.enrolled:
                     run.turned_away += 1
+                    if world.source == SHADOW:
+                        current.arm = world.tape.rows[current.row].arm
                 else:
                     return verdict
             for lane in range(len(runs)):
@@ -121,6 +139,8 @@ def run_trials(
                 run.enrolled += 1
                 if rich is not None:
                     _follow(observe, world, blank, lanes, lane, run, arms[lane])
+                    if len(output.trace):
+                        _note(output, first + lane, current, lanes.levels[lane])
                 else:
                     arm, rate = arms[lane, 0, current.arm], world.table[current.arm, TRUTH]
                     arm.allocated += 1
@@ -148,13 +168,21 @@ def _await_arrival(
     arrival: int,
 ) -> None:
     """Move the clock on to the next arrival, hear what is due by then, and look if it is time."""
-    current = lanes.current[lane]
+    current, tape = lanes.current[lane], world.tape
+    if world.source >= QUEUES and run.ending == GO_ON and arrival > len(tape.arrivals):
+        run.ending = FULL
     if run.ending != GO_ON:
         return
-    if world.delay or world.drift:
+    if world.source >= QUEUES:
+        current.time, current.row = tape.arrivals[arrival - 1].time, arrival - 1
+        if world.source == STREAM:
+            tied, share = tape.arrivals[arrival - 1].tied, uniform(current.stream, arrival, SHUFFLE)
+            current.row = take(lanes.order[lane], arrival - 1, tied, share)
+    elif world.is_delayed or world.drift:
         gap = -math.log1p(-uniform(current.stream, arrival, GAP)) if world.is_poisson else 1.0
         current.arrived += gap * (arrival > 1)
         current.time = time_of(world.accrual, current.arrived)
+    if world.is_delayed:
         _hear_until(current.time, observe, world, blank, lanes, lane, run, arms)
     _look_if_due(looks, run, arms, lanes.final[lane])
 
@@ -167,35 +195,62 @@ def _look_if_due(looks: Looks | None, run: Any, arms: Any, final: Floats) -> Non
 
 
 @_part
+def _is_settled(world: World, lanes: Lanes, lane: int, output: Output, first: int) -> bool:
+    """Give the arm, if an earlier stage chose it or it was allocated elsewhere."""
+    current = lanes.current[lane]
+    if current.row < world.tape.resumed:
+        current.arm = output.trace[first + lane, current.row].arm
+    elif world.tape.rows[current.row].fixed:
+        current.arm = world.tape.rows[current.row].arm
+        lanes.final[lane, current.stratum, 0] = math.nan
+        if len(output.frozen):
+            output.frozen[first + lane, current.stratum, 0].allocated = THAWED
+    return bool(current.arm >= 0)
+
+
+@_part
 def _freeze(frozen: Any, arms: Any, batched: bool) -> None:
     """A batch keeps the counts that it began with, but not arms that have since gone."""
+    begins = not batched or frozen[0].allocated == THAWED
     for k in range(len(arms)):
-        if not batched:
+        if begins:
             frozen[k] = arms[k]
         frozen[k].available = arms[k].available
 
 
 @_part
-def _assign(
-    world: World,
-    rich: bool | None,
-    output: Output,
-    run: Any,
-    current: Any,
-    number: int,
-    final: Floats,
-) -> None:
-    likeliest = final[0]
+def _offer(offered: Any, arms: Any, available: Any) -> Any:
+    for k in range(len(arms)):
+        offered[k] = arms[k]
+        offered[k].available &= available[k]
+    return offered
+
+
+@_part
+def _highest(final: Floats) -> float:
+    highest = final[0]
     for k in range(1, len(final)):
-        likeliest = max(likeliest, final[k])
-    run.guessed += likeliest
-    current.arm = draw(final, uniform(current.stream, number, DRAW))
-    if rich is not None:
-        if len(output.advised):
-            for k in range(len(final)):
-                output.advised[number - 1, k] += final[k]
-        if world.source == TAPE:
-            current.arm = int(world.table[number - 1, 0])
+        highest = max(highest, final[k])
+    return float(highest)
+
+
+@_part
+def _is_enrolled(
+    world: World, output: Output, run: int, current: Any, arrival: int, final: Floats
+) -> bool:
+    """Let the tape have its say on the arm that was drawn."""
+    if world.source == STREAM:
+        row = world.tape.rows[current.row]
+        if row.arm != current.arm or uniform(current.stream, arrival, KEEP) >= row.keep:
+            current.arm = -1
+            return False
+    elif world.source == SHADOW:
+        current.arm = world.tape.rows[current.row].arm
+    for k in range(len(final) * (len(output.advised) > 0)):
+        output.advised[current.number - 1, k] += final[k]
+    for k in range(len(final) * (len(output.latest) > 0)):
+        output.latest[run, k] = final[k]
+    return True
 
 
 @_part
@@ -210,22 +265,28 @@ def _follow(
     for factor in range(len(levels)):
         lanes.margins[lane, factor, levels[factor], current.arm] += 1
     _tell(observe, blank, lanes, lane, ASSIGNED, number, current.arm, 0.0)
-    current.value = outcome(
-        world, lanes.tables[lane], current.arm, levels, current.time, current.stream, number
-    )
-    if world.delay:
+    if world.source >= QUEUES:
+        current.row = donor(world, lanes.order[lane], lanes.taken[lane], current, number)
+        row = world.tape.rows[current.row]
+        current.value, current.due = row.value, current.time + row.delay
+    else:
+        current.value = drawn_outcome(world, current, levels, number)
+        current.due = current.time + drawn_delay(world, current.stream, number)
+    if world.is_delayed:
         arm.pending += 1
-        await_outcome(
-            lanes.pending[lane],
-            run,
-            current,
-            current.time + delay_of(world, current.stream, number),
-        )
+        await_outcome(lanes.pending[lane], run, world.in_turn, current)
     else:
         run.reported += 1
         tally(arm, current.value, world.is_normal)
         if lanes.tells_outcomes:
             _tell(observe, blank, lanes, lane, OBSERVED, number, current.arm, current.value)
+
+
+@_part
+def _note(output: Output, run: int, current: Any, levels: Any) -> None:
+    copy_person(output.trace[run, current.number - 1], current)
+    for factor in range(len(levels)):
+        output.levels[run, current.number - 1, factor] = levels[factor]
 
 
 @_part
@@ -239,15 +300,17 @@ def _hear_until(
     run: Any,
     arms: Any,
 ) -> None:
-    while run.reported < run.enrolled and lanes.pending[lane, run.reported].due <= time + 1e-9:
-        entry = lanes.pending[lane, run.reported]
-        run.reported += 1
+    while run.reported < run.enrolled:
+        entry = earliest(lanes.pending[lane], run, world.in_turn)
+        if entry.due > time + 1e-9:
+            return
         arms[entry.stratum, entry.arm].pending -= 1
         tally(arms[entry.stratum, entry.arm], entry.value, world.is_normal)
         if lanes.tells_outcomes:
             number, stream = entry.number, lanes.current[lane].stream
-            describe(world, stream, number, lanes.levels[lane], lanes.uniforms[lane])
+            describe(world, stream, number, entry.row, lanes.levels[lane], lanes.uniforms[lane])
             _tell(observe, blank, lanes, lane, OBSERVED, number, entry.arm, entry.value)
+        remove_earliest(lanes.pending[lane], run, world.in_turn)
 
 
 @_part

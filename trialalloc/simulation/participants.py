@@ -1,20 +1,22 @@
 """One simulated participant: when they arrive, who they are, and what happens to them."""
 
 import math
+from typing import Any
 
 from trialalloc.compiled import inline_kernel
 from trialalloc.policy import Floats, Integers
 from trialalloc.simulation.streams import DELAY, FACTOR, LOSS, OUTCOME, POLICY, gaussian, uniform
 from trialalloc.simulation.worlds import (
     ARRIVED,
+    DONORS,
     DROPOUT,
+    FIRST,
     NORMALS,
-    QUEUES,
     RATE,
     RESAMPLES,
     SD,
     START,
-    TAPE,
+    STREAM,
     TRUTH,
     World,
 )
@@ -32,18 +34,28 @@ def time_of(accrual: Floats, arrived: float) -> float:
 
 
 @inline_kernel
-def describe(world: World, stream: int, number: int, levels: Integers, uniforms: Floats) -> int:
+def take(order: Integers, place: int, among: int, share: float) -> int:
+    """One step of a shuffle: a row from the `among` at `place` and after, swapped into `place`."""
+    other = place + int(share * among)
+    order[place], order[other] = order[other], order[place]
+    return int(order[place])
+
+
+@inline_kernel
+def describe(
+    world: World, stream: int, number: int, row: int, levels: Integers, uniforms: Floats
+) -> int:
     """Fill in a participant's levels and the policy's uniforms, and return their stratum."""
-    stratum, taped = 0, world.source == TAPE and world.table.shape[1] > 2
+    stratum, tape = 0, world.tape
     for factor in range(len(levels)):
         share, level = uniform(stream, number, FACTOR + factor), 0
         for each in range(world.level_bounds.shape[1] - 1):
             level += share >= world.level_bounds[factor, each]
-        levels[factor] = int(world.table[number - 1, 2 + factor]) if taped else level
+        levels[factor] = tape.levels[row, factor] if len(tape.levels) else level
         stratum += levels[factor] * world.strides[factor]
     for purpose in range(len(uniforms)):
         drawn = uniform(stream, number, POLICY + purpose)
-        uniforms[purpose] = world.table[number - 1, 2 + len(levels) + purpose] if taped else drawn
+        uniforms[purpose] = tape.uniforms[row, purpose] if len(tape.uniforms) else drawn
     return stratum
 
 
@@ -53,24 +65,24 @@ def plain_outcome(rate: float, stream: int, number: int) -> float:
 
 
 @inline_kernel
-def outcome(
-    world: World, left: Floats, arm: int, levels: Integers, time: float, stream: int, number: int
-) -> float:
-    table = world.table
-    if world.source == TAPE:
-        return float(table[number - 1, 1])
+def donor(world: World, order: Integers, taken: Integers, current: Any, number: int) -> int:
+    """The row of the tape whose outcome this participant has."""
+    if world.source >= STREAM:
+        return int(current.row)
+    arm, share = current.arm, uniform(current.stream, number, OUTCOME)
+    first, donors = int(world.table[arm, FIRST]), int(world.table[arm, DONORS])
     if world.source == RESAMPLES:
-        return float(table[arm, 1 + int(uniform(stream, number, OUTCOME) * table[arm, 0])])
-    if world.source == QUEUES:
-        # Taking a donor at random, and closing the gap, is taking the head of a shuffled queue.
-        waiting = int(left[arm, 0])
-        donor = 1 + int(uniform(stream, number, OUTCOME) * waiting)
-        value = left[arm, donor]
-        left[arm, donor], left[arm, 0] = left[arm, waiting], waiting - 1
-        return float(value)
+        return int(world.tape.order[first + int(share * donors)])
+    taken[arm] += 1
+    return take(order, first + taken[arm] - 1, donors - taken[arm] + 1, share)
+
+
+@inline_kernel
+def drawn_outcome(world: World, current: Any, levels: Integers, number: int) -> float:
+    table, arm, stream = world.table, current.arm, current.stream
     if table[arm, DROPOUT] and uniform(stream, number, LOSS) < table[arm, DROPOUT]:
         return math.nan
-    truth = table[arm, TRUTH] + world.drift * min(time, world.duration)
+    truth = table[arm, TRUTH] + world.drift * min(current.time, world.duration)
     for factor in range(len(levels)):
         truth += world.effects[factor, levels[factor]]
     if world.source == NORMALS:
@@ -79,7 +91,7 @@ def outcome(
 
 
 @inline_kernel
-def delay_of(world: World, stream: int, number: int) -> float:
+def drawn_delay(world: World, stream: int, number: int) -> float:
     if world.delay_spread == 0:
         return world.delay
     return world.delay * math.exp(world.delay_spread * gaussian(stream, number, DELAY))

@@ -1,6 +1,7 @@
 """A design's operating characteristics in one world, whether simulated or exact."""
 
 import dataclasses
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -51,9 +52,14 @@ class Result:
     worst_type_i_error: WorstCase | None = None  # from exact evaluation
     per_run: dict[str, Floats] | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def mean_outcome(self) -> float:
+        (estimate,) = filter(None, [self.success_rate, self.mean])
+        return estimate.mean
 
-def evaluate(design: Design, world: World, effort: Effort, scenario: str = "") -> Result:
-    runner, null = Runner(design), null_of(world, design.protocol.control_number)
+
+def evaluate(runner: Runner, world: World, effort: Effort, scenario: str = "") -> Result:
+    design, null = runner.design, null_of(world, runner.design.protocol.control_number)
     found, per_run = summarise(runner, world, effort.part(0, 2))
     under_null = found if null is None else summarise(runner, null, effort.part(1, 2), False)[0]
     return dataclasses.replace(
@@ -121,6 +127,7 @@ def _bias(mean: Estimate, present: Estimate, truth: float) -> Estimate | None:
 
 def baselines(protocols: Iterable[Protocol]) -> list[Protocol]:
     """Equal allocation, once for each size, set of arms and test among `protocols`."""
-    distinct = {(p.size, p.arms, p.control_number, p.analysis, p.outcome): p for p in protocols}
-    equal = {"name": "equal allocation", "policy": {"name": "equal"}}
-    return [p.replace(**equal, guardrails={}, stopping=None) for p in distinct.values()]
+    equal = {"name": "equal allocation", "policy": {"name": "equal"}, "guardrails": {}}
+    plain: dict[str, object] = {"stopping": None, "prior": {}, "blinded": False}
+    each = (p.replace(**equal, **plain, control=p.arms[p.control_number]) for p in protocols)
+    return list({json.dumps(p.to_dict()): p for p in each}.values())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
@@ -12,9 +13,9 @@ from trialalloc.decision.looks import GO_ON, Looks, looks_of
 from trialalloc.errors import PolicyError
 from trialalloc.policy import WAIT, Advice, View
 from trialalloc.policy.view import ARM
-from trialalloc.simulation.lanes import LANE, PENDING, RUN, Lanes, Output
+from trialalloc.simulation.lanes import LANE, PERSON, RUN, THAWED, Lanes, Output
 from trialalloc.simulation.loop import run_trials
-from trialalloc.simulation.worlds import QUEUES, World
+from trialalloc.simulation.worlds import QUEUES, STREAM, World
 from trialalloc.text import quoted
 
 LANES = 16
@@ -36,23 +37,37 @@ class Runner:
     def abandon(self) -> None:
         self._abandoned[0] = 1
 
-    def run(
-        self, world: World, seed: int, first_run: int, runs: int, trace: bool = False
+    def output(
+        self, world: World, runs: int, *, advice: bool = False, trace: bool = False
     ) -> Output:
-        """With `trace`, the probabilities at each step are added up too."""
-        design, arms = self.design, len(self.design.protocol.arms)
+        """Room for the results; for the probabilities at each step, and each participant, too."""
+        protocol = self.design.protocol
+        by_arm, people = (runs, self.strata, len(protocol.arms)), (runs * trace, world.size)
+        output = Output(
+            runs=_records(runs, RUN),
+            arms=_records(by_arm, ARM),
+            frozen=_records(by_arm if self.design.rules.update_every > 1 else (0, 0, 0), ARM),
+            advised=np.zeros((world.size * advice, len(protocol.arms))),
+            trace=_records(people, PERSON),
+            levels=np.zeros((*people, len(protocol.factors)), np.int64),
+            latest=np.zeros((runs * trace, len(protocol.arms))),
+        )
+        output.runs["ending"], output.runs["selected"] = GO_ON, -1
+        output.arms["available"], output.frozen["allocated"] = protocol.open_arms, THAWED
+        return output
+
+    def run(self, world: World, seed: int, first_run: int, runs: int, **wanted: bool) -> Output:
+        return self.fill(self.output(world, runs, **wanted), world, seed, first_run)
+
+    def fill(self, output: Output, world: World, seed: int, first_run: int) -> Output:
+        design, runs = self.design, len(output.runs)
         try:
             view, advice, looks = self._spare.pop()
         except IndexError:
             (view, advice, _), looks = design.workspace(), looks_of(design.protocol)
-        output = Output(
-            runs=np.zeros(runs, RUN).view(np.recarray),
-            arms=np.zeros((runs, self.strata, arms), ARM).view(np.recarray),
-            advised=np.zeros((world.size * trace, arms)),
-        )
-        output.runs["ending"], output.runs["selected"], output.arms["available"] = GO_ON, -1, True
-        extras = view.levels, view.uniforms, view.memory, looks.schedule, output.advised
-        plain = world.is_plain and design.rules.update_every == 1 and not any(map(len, extras))
+        extras = view.levels, view.uniforms, view.memory, looks.schedule
+        wanted = output.frozen, output.advised, output.trace
+        plain = world.is_plain and not any(map(len, (*extras, *wanted)))
         lanes = self._lanes(view, world, runs)
         arguments = (
             design.rules,
@@ -80,20 +95,26 @@ class Runner:
         return output
 
     def _lanes(self, view: View, world: World, runs: int) -> Lanes:
-        width = max(min(LANES, runs, LANE_PARTICIPANTS // world.size), 1)
+        width = max(min(LANES, runs, LANE_PARTICIPANTS // max(world.size, len(world.tape.rows))), 1)
         width = 1 if self.design.prepared.scratch_follows_trial else width
-        by_arm = width, self.strata, len(view.arms)
+        by_arm, shuffles = (width, self.strata, len(view.arms)), world.source in (QUEUES, STREAM)
         return Lanes(
             tells_outcomes=len(view.memory) > 0 and not self.design.prepared.ignores_outcomes,
             abandoned=self._abandoned,
-            current=np.zeros(width, LANE).view(np.recarray),
+            current=_records(width, LANE),
             levels=np.zeros((width, len(view.levels)), np.int64),
             uniforms=np.zeros((width, len(view.uniforms))),
             margins=np.zeros((width, *view.margins.shape), np.int64),
             memory=np.zeros((width, len(view.memory))),
-            tables=np.zeros((width, *(world.table.shape if world.source == QUEUES else (0, 0)))),
-            pending=np.zeros((width, world.size * bool(world.delay)), PENDING).view(np.recarray),
+            order=np.zeros((width, len(world.tape.order) * shuffles), np.int64),
+            taken=np.zeros((width, len(view.arms)), np.int64),
+            offered=_records((width, len(view.arms)), ARM),
+            pending=_records((width, world.size * world.is_delayed), PERSON),
             enrolled=np.zeros(by_arm[:2], np.int64),
-            frozen=np.zeros(by_arm, ARM).view(np.recarray),
             final=np.zeros(by_arm),
         )
+
+
+def _records(shape: int | tuple[int, ...], kind: np.dtype[Any]) -> Any:
+    """With fields as attributes, for the loop's source when it runs uncompiled."""
+    return np.zeros(shape, kind).view(np.recarray)

@@ -1,11 +1,9 @@
 """How designs would behave if the truth about each arm were known."""
 
-import csv
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +13,11 @@ from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
+from trialalloc.records.writing import write_csv
 from trialalloc.simulation.effort import Effort
 from trialalloc.simulation.exact import evaluate_exactly, require_exact
 from trialalloc.simulation.results import Result, baselines, evaluate
+from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
 from trialalloc.simulation.worlds import World, world_in
 from trialalloc.text import fold
@@ -39,20 +39,15 @@ class Simulation:
         if not tables:
             raise InvalidInputError("Each run's results were not kept: simulate with per_run=True.")
         names = list(dict.fromkeys(name for table in tables for name in table))
-        with Path(file).open("w", encoding="utf-8", newline="") as output:
-            writer = csv.writer(output)
-            writer.writerow(["design", "scenario", "run", *names])
-            for result, table in zip(self.results, tables, strict=True):
-                # The apostrophe keeps a spreadsheet from taking a name for a formula.
-                labels = [
-                    "'" * (text[0] in "=+-@") + text for text in (result.design, result.scenario)
-                ]
-                columns = [
-                    table[n].tolist() if n in table else [""] * len(table["mean"]) for n in names
-                ]
-                writer.writerows(
-                    [*labels, run, *row] for run, row in enumerate(zip(*columns, strict=True), 1)
-                )
+        rows = (
+            [result.design, result.scenario, run, *row]
+            for result, table in zip(self.results, tables, strict=True)
+            for blank in [[""] * len(table["mean"])]
+            for run, row in enumerate(
+                zip(*(table[n].tolist() if n in table else blank for n in names), strict=True), 1
+            )
+        )
+        write_csv(["design", "scenario", "run", *names], rows, file)
 
 
 def simulate(
@@ -89,8 +84,9 @@ def simulate(
         if exact:
             results += evaluate_exactly(design, own, labels, part.progress)
         else:
+            runner = Runner(design)
             results += [
-                evaluate(design, w, part.part(j, len(own)), labels[j]) for j, w in enumerate(own)
+                evaluate(runner, w, part.part(j, len(own)), labels[j]) for j, w in enumerate(own)
             ]
     count, seed = (None, None) if exact else (effort.runs, effort.seed)
     return Simulation(count, seed, results, [design.protocol for design in designs], cases)

@@ -10,8 +10,8 @@ import numpy as np
 
 from trialalloc.compiled import leaf_kernel
 
-# Purposes. OUTCOME and DELAY take two each; a position is added to the last two.
-DRAW, OUTCOME, DELAY, LOSS, GAP, FACTOR, POLICY = 0, 1, 3, 5, 6, 7, 32
+# Purposes. OUTCOME and DELAY take two each; a position is added to FACTOR and POLICY.
+DRAW, OUTCOME, DELAY, LOSS, GAP, FACTOR, SHUFFLE, KEEP, POLICY = 0, 1, 3, 5, 6, 7, 30, 31, 32
 _PURPOSES = 64
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -12,10 +12,17 @@ from trialalloc.index import checks
 from trialalloc.policy import Floats, Integers
 from trialalloc.protocol import Protocol
 from trialalloc.simulation.scenario import Scenario
+from trialalloc.simulation.tape import Tape, blank_tape
 from trialalloc.text import quoted
 
-RATES, NORMALS, QUEUES, RESAMPLES, TAPE = range(5)
+# Outcomes are drawn from true RATES or NORMALS, or else come from a tape. Its rows are:
+# QUEUES, RESAMPLES: donors, taken at random from the chosen arm, without or with replacement;
+# STREAM: arrivals, of whom only those recorded on the chosen arm are enrolled;
+# SHADOW: arrivals who get their recorded arm whatever is chosen;
+# RERUN: arrivals who get the chosen arm, and their recorded outcome whatever that is.
+RATES, NORMALS, QUEUES, RESAMPLES, STREAM, SHADOW, RERUN = range(7)
 TRUTH, SD, DROPOUT = range(3)
+FIRST, DONORS = range(2)
 START, ARRIVED, RATE = range(3)
 
 
@@ -25,9 +32,8 @@ class World(NamedTuple):
     source: int
     size: int
     is_normal: bool
-    # A row for each arm: TRUTH, SD and DROPOUT; or its number of donors, then their outcomes.
-    # Or, as a tape, for each participant: arm, outcome, levels, and the policy's uniforms.
-    table: Floats
+    table: Floats  # by arm: TRUTH, SD and DROPOUT; or the FIRST of its DONORS in the tape's order
+    tape: Tape
     strides: Integers  # that number the strata which adapt separately
     level_bounds: Floats  # [factor, level]: cumulative prevalences
     effects: Floats  # [factor, level]
@@ -37,11 +43,13 @@ class World(NamedTuple):
     is_poisson: bool
     delay: float  # the median
     delay_spread: float  # the sd of its log
+    is_delayed: bool
+    in_turn: bool  # outcomes become known in the order of enrolment
 
     @property
     def is_plain(self) -> bool:
         return self.source == RATES and not (
-            self.delay or self.drift or self.table[:, DROPOUT].any()
+            self.is_delayed or self.drift or self.table[:, DROPOUT].any()
         )
 
 
@@ -59,9 +67,10 @@ def world_of(
     bounds, effects = _factors(protocol, setting)
     return World(
         source=source,
-        size=len(rows) if source == TAPE else protocol.size,
+        size=protocol.size,
         is_normal=protocol.outcome.is_normal,
         table=rows,
+        tape=blank_tape(0),
         strides=np.array(protocol.stratum_strides(protocol.guardrails.adapt_within), np.int64),
         level_bounds=bounds,
         effects=protocol.outcome.sign * effects,
@@ -71,6 +80,8 @@ def world_of(
         is_poisson=setting.arrivals == "poisson",
         delay=setting.delay * math.exp(-(spread**2) / 2),
         delay_spread=spread,
+        is_delayed=setting.delay > 0,
+        in_turn=spread == 0,
     )
 
 
@@ -124,27 +135,40 @@ def world_in(scenario: Scenario, protocol: Protocol, order: Sequence[int]) -> Wo
     return world
 
 
-def queues_of(protocol: Protocol, donors: Sequence[Sequence[float]]) -> World:
-    table = np.full((len(donors), 1 + max(map(len, donors))), np.nan)
-    for row, outcomes in zip(table, donors, strict=True):
-        row[: 1 + len(outcomes)] = len(outcomes), *sorted(outcomes, key=repr)
-    return world_of(protocol, QUEUES, table)
+def taped(protocol: Protocol, source: int, tape: Tape) -> World:
+    """For QUEUES and RESAMPLES, the tape's order must hold each arm's rows together."""
+    donors = np.bincount(tape.rows["arm"], minlength=len(protocol.arms))
+    delays = tape.rows["delay"]
+    return world_of(protocol, source, np.column_stack([donors.cumsum() - donors, donors]))._replace(
+        size=min(protocol.size, len(tape.rows)) if source >= STREAM else protocol.size,
+        tape=tape,
+        is_delayed=bool(delays.any()),
+        in_turn=bool((delays == delays[:1]).all()),
+    )
 
 
 def null_of(world: World, control: int) -> World | None:
     """The world in which every arm is as good as control, unless it is this one."""
     table = world.table.copy()
-    if world.source == QUEUES:
-        table[:] = table[control]
-        return world._replace(source=RESAMPLES, table=table)
+    if world.source >= QUEUES:
+        tape = world.tape
+        donors = tape.order[tape.rows["arm"][tape.order] == control]
+        table[:] = 0, len(donors)
+        if world.source == STREAM:  # at the pace of those who would be enrolled
+            places = np.linspace(0, len(tape.arrivals) - 1, world.size).astype(np.int64)
+            tape = tape._replace(arrivals=tape.arrivals[places], levels=tape.levels[:0])
+        return world._replace(source=RESAMPLES, table=table, tape=tape._replace(order=donors))
     table[:, TRUTH] = table[control, TRUTH]
     return None if np.array_equal(table, world.table) else world._replace(table=table)
 
 
 def true_means(world: World) -> Floats:
     """Over the factors' levels, and half way through any drift."""
-    if world.source == QUEUES:
-        return np.asarray(np.nanmean(world.table[:, 1:], axis=1))
+    if world.source >= QUEUES:
+        rows = world.tape.rows
+        return np.array(
+            [np.nanmean(rows["value"][rows["arm"] == k]) for k in range(len(world.table))]
+        )
     shares = np.diff(world.level_bounds.clip(max=1), prepend=0)
     return world.table[:, TRUTH] + float(
         (shares * world.effects).sum() + world.drift * world.duration / 2

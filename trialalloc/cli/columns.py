@@ -1,0 +1,75 @@
+"""The options that say which of a file's columns hold what."""
+
+from typing import Any
+
+import click
+
+from trialalloc.cli import options
+
+
+def _column(name: str, meaning: str, *aliases: str) -> Any:
+    return click.option(name, *aliases, name[2:].replace("-", "_"), metavar="COLUMN", help=meaning)
+
+
+def _values(name: str, meaning: str) -> Any:
+    return click.option(name, multiple=True, metavar="VALUE...", help=meaning)
+
+
+def _factors(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    return options.pairs(context, option, tuple(f if "=" in f else f"{f}={f}" for f in given))
+
+
+def _probability(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    is_single = len(given) == 1 and "=" not in given[0]
+    return given[0] if is_single else options.pairs(context, option, given)
+
+
+outcomes = options.stacked(
+    click.option("--mapping", metavar="FILE", help="A TOML file with any of the options below."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the one that fits]"),
+    click.option("--where", metavar="CONDITION", help='The rows to keep: "age > 70".'),
+    _column("--id", "The participant's id."),
+    _column("--outcome", "The outcome. Any COLUMN can be an expression in SQL."),
+    _values("--success", "Good outcomes."),
+    _values("--failure", "Bad ones.  [default: the one value left]"),
+    _values("--missing", "Ones that will never be known."),
+    _column("--outcome-date", "When the outcome occurred, or became known."),
+    click.option(
+        "--dates",
+        type=click.Choice(["day-first", "month-first", "year-first"]),
+        help="For dates such as 01/02/03.",
+    ),
+)
+allocations = options.stacked(
+    _column("--arm", "The arm."),
+    click.option(
+        "--merge",
+        multiple=True,
+        metavar="OLD=NEW...",
+        callback=options.pairs,
+        help="Join one arm to another, or rename it.",
+    ),
+    _column("--enrolled", "The date, or the order, of enrolment.", "--order"),
+    click.option(
+        "--factor",
+        "factors",
+        multiple=True,
+        metavar="NAME[=COLUMN]...",
+        callback=_factors,
+        help="A protocol's own factors are sought by name.",
+    ),
+)
+records = options.stacked(
+    outcomes,
+    allocations,
+    click.option("--better", type=click.Choice(["higher", "lower"]), help="If it is measured."),
+    _column("--delay", "Days until the outcome was known; or one number for all."),
+    click.option(
+        "--probability",
+        multiple=True,
+        metavar="[ARM=]COLUMN...",
+        callback=_probability,
+        help="As logged: of the arm that was given, or of each arm.",
+    ),
+    click.option("--adaptive", is_flag=True, help="The allocation depended on earlier outcomes."),
+)

@@ -1,0 +1,82 @@
+"""Each participant's arm, and the probabilities with which it was chosen."""
+
+import difflib
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol.design import MAX_ARMS
+from trialalloc.records.columns import Columns
+from trialalloc.records.meanings import UNKNOWN
+from trialalloc.records.sheet import Sheet, code, first_spellings, mapped
+from trialalloc.text import clean_name, listed, quoted, suggestion
+
+ROUNDING = 0.011  # of probabilities that were logged to two places
+
+_NOT_ARMS = {"screen failure", "scrnfail", "not assigned", "notassgn", "not randomised"}
+_NOT_ARMS |= {"not randomized", *(UNKNOWN - {"u", "-", "ni", "nd", "nk"})}
+_ADVICE = "Leave out anyone who was not randomised, with --where."
+
+
+def read_arms(sheet: Sheet, columns: Columns) -> pl.Series:
+    """As each is first spelt."""
+    cells = sheet.labelled("arm")
+    names = first_spellings(cells.unique(maintain_order=True))
+    merged = dict(names)
+    for old, new in columns.merge.items():
+        if (source := sheet.meant_by("arm", old)) not in names:
+            advice = suggestion(old, names.values())
+            raise InvalidInputError(f"There is no arm {quoted(old)} to merge. {advice}")
+        merged[source] = names.get(sheet.meant_by("arm", new), new)
+    spellings = first_spellings(merged.values())
+    arms = mapped(cells, lambda cell: spellings[code(merged[code(cell)])])
+    sheet.refuse(arms.is_null(), "arm", f"there is no arm. {_ADVICE}")
+    strays = mapped(arms, code).is_in(list(_NOT_ARMS))
+    sheet.refuse(strays, "arm", f"{{cell}} is not an arm. {_ADVICE} Or rename it, with --merge.")
+    if len(spellings) > MAX_ARMS:
+        raise InvalidInputError(
+            f"A trial has {MAX_ARMS} arms at most, but {quoted(columns.arm or '')} has "
+            f"{len(spellings):,} distinct values: {listed(spellings.values())}."
+        )
+    _refuse_misspelt(dict(arms.value_counts().iter_rows()))
+    return mapped(arms, lambda arm: clean_name(arm, "arm"))
+
+
+def _refuse_misspelt(arms: Mapping[str, int]) -> None:
+    for rare, count in arms.items():
+        common = [arm for arm in arms if arms[arm] >= 10 * count or (count == 1 and arms[arm] > 4)]
+        for near in difflib.get_close_matches(rare, common, cutoff=0.8):
+            if re.findall(r"\d+", rare) == re.findall(r"\d+", near):  # doses are other arms
+                raise InvalidInputError(
+                    f"The arm {quoted(rare)} ({count:,}) looks like a misspelling of "
+                    f"{quoted(near)} ({arms[near]:,}). Join them, or rename it, with --merge."
+                )
+
+
+def read_probabilities(
+    sheet: Sheet, columns: Columns, arms: list[str], given: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """[participant, arm], with NaN for any that was not logged and does not follow."""
+    chances, rows = np.full((len(sheet), len(arms)), np.nan), np.arange(len(sheet))
+    codes = [code(arm) for arm in arms]
+    for role in (role for role in sheet.cells.columns if role.startswith("probability")):
+        values, arm = sheet.numbers(role, at_most_one=True), role.partition(" ")[2]
+        sheet.refuse(pl.Series(~((values >= 0) & (values <= 1))), role, "{cell} is no probability.")
+        if not arm:
+            chances[rows, given] = values
+        elif (meant := sheet.meant_by("arm", arm)) in codes:
+            chances[:, codes.index(meant)] = values
+        else:
+            raise InvalidInputError(f"{quoted(arm)} is not an arm. {suggestion(arm, arms)}")
+    unknown, rest = np.isnan(chances), 1 - np.nansum(chances, axis=1)
+    wrong = (rest < -ROUNDING) | (~unknown.any(axis=1) & (rest > ROUNDING))
+    sheet.refuse(pl.Series(wrong), "arm", "the probabilities do not add up to 1.")
+    follows = unknown & ((unknown.sum(axis=1) == 1) | (rest <= 0))[:, None]
+    chances = np.where(follows, rest.clip(0)[:, None], chances)
+    impossible = pl.Series(~(chances[rows, given] > 0))
+    sheet.refuse(impossible, "arm", "the arm {cell} needs a logged probability above 0.")
+    return chances

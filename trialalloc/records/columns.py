@@ -1,0 +1,77 @@
+"""Which columns hold what: a user's flags, or a mapping file with the same keys."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol import Section, read_toml, validated
+from trialalloc.records.dates import DateOrder
+
+
+def _text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def _several(value: object) -> object:
+    return tuple(value) if isinstance(value, list | tuple | set | range) else (value,)
+
+
+def _by_name(value: object) -> object:
+    """A list of names stands for columns of those names."""
+    return {name: name for name in value} if isinstance(value, list | tuple) else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Values = Annotated[tuple[Text, ...], BeforeValidator(_several)]
+MappingFile = str | os.PathLike[str] | None
+
+
+class Columns(Section):
+    """Wherever a column is named, an expression will do."""
+
+    sheet: Text | None = None
+    where: str | None = None
+    id: str | None = None
+    arm: str | None = None
+    merge: dict[Text, Text] = Field(default_factory=dict)  # an arm's value, to the one it joins
+    outcome: str | None = None
+    success: Values = ()
+    failure: Values = ()
+    missing: Values = ()
+    better: Literal["higher", "lower"] | None = None
+    enrolled: str | None = None  # a date, or a place in the order
+    outcome_date: str | None = None
+    delay: Text | None = None
+    dates: DateOrder | None = None
+    factors: Annotated[dict[str, str], BeforeValidator(_by_name)] = Field(default_factory=dict)
+    probability: str | dict[Text, Text] | None = None  # of the arm given, or of each arm
+    adaptive: bool = False
+
+    @classmethod
+    def of(cls, file: MappingFile, keys: Mapping[str, Any]) -> Self:
+        """`keys` that are not empty override the file's."""
+        stored = {} if file is None else read_toml(file)
+        given = {
+            key: value
+            for key, value in keys.items()
+            if value is not None and value is not False and value not in ((), {})
+        }
+        try:
+            validated(lambda: cls(**stored))
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{file}: {error}") from None
+        return validated(lambda: cls(**stored | given))
+
+    def formulas(self) -> dict[str, str]:
+        """For each role that a column plays."""
+        plain = ("where", "id", "arm", "outcome", "enrolled", "outcome_date", "delay")
+        roles = {role: getattr(self, role) for role in plain}
+        roles |= {f"factor {name}": column for name, column in self.factors.items()}
+        if isinstance(self.probability, dict):
+            roles |= {f"probability {arm}": column for arm, column in self.probability.items()}
+        else:
+            roles["probability"] = self.probability
+        return {role: formula for role, formula in roles.items() if formula is not None}

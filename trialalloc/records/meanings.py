@@ -1,0 +1,84 @@
+"""What the values in the outcome's column mean. None is ever guessed at."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+import polars as pl
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol.outcomes import FAILURE, MISSING, MISSING_CODES, SUCCESS
+from trialalloc.records.columns import Columns
+from trialalloc.records.sheet import Sheet, code, first_spellings, mapped
+from trialalloc.text import quoted
+
+UNKNOWN = {".", "?", "-", "#n/a", "n/a", "na", "nan", "nask", "null", "missing", "unk", "unknown"}
+UNKNOWN |= {"ni", "asku", "navu", "nd", "nk", "u", "not known", "not done", "pending", "lost"}
+_UNKNOWN_NUMBERS = {"-9", "-99", "-999", "9", "99", "999"}
+_VALUES = {SUCCESS: 1.0, FAILURE: 0.0, MISSING: math.nan}
+
+
+def read_outcomes(
+    sheet: Sheet, columns: Columns, is_normal: bool
+) -> tuple[pl.Series, dict[str, str]]:
+    """1, 0 or a measurement; NaN if it is missing, and null if the cell is empty. And each coded
+    value that was met, with what it was read as."""
+    cells = sheet.labelled("outcome")
+    codes = mapped(cells, code)
+    meanings: dict[str, str] = {}
+    for meaning in _VALUES:
+        for value in getattr(columns, meaning):
+            if meanings.setdefault(sheet.meant_by("outcome", value), meaning) != meaning:
+                raise InvalidInputError(f"{quoted(value)} is given two meanings.")
+    if "" in meanings:
+        cells, codes = cells.fill_null(""), codes.fill_null("")
+    if is_normal:
+        coded = codes.is_in(list(meanings)).fill_null(False)
+        shown = dict.fromkeys(cells.filter(coded).unique(maintain_order=True), MISSING)
+        return _measurements(sheet, codes, coded), shown
+    spellings = {"": ""} | first_spellings(cells.unique(maintain_order=True))
+    counts = Counter(dict(codes.drop_nulls().value_counts().sort(codes.name).iter_rows()))
+    meanings = _completed(meanings, counts, spellings, columns.outcome or "")
+    shown = {spellings[value]: meanings[value] for value in counts}
+    return mapped(codes, lambda value: _VALUES[meanings[value]], pl.Float64), shown
+
+
+def _measurements(sheet: Sheet, codes: pl.Series, coded: pl.Series) -> pl.Series:
+    sheet.refuse(
+        codes.is_in(list(map(str, MISSING_CODES))) & ~coded,
+        "outcome",
+        "{cell} looks like a missing code. Give it to --missing, or write it as in -999e0.",
+    )
+    cells = sheet.cells["outcome"].set(coded, None)
+    advice = " If it means unknown, give it to --missing."
+    numbers = pl.Series(sheet.adding("outcome", cells).numbers("outcome", advice))
+    return numbers.set(codes.is_null(), None)
+
+
+def _completed(
+    meanings: dict[str, str], counts: Counter[str], spellings: dict[str, str], column: str
+) -> dict[str, str]:
+    def with_counts(codes: Iterable[str]) -> str:
+        shown = sorted(codes, key=counts.__getitem__, reverse=True)
+        more = f" and {len(shown) - 12} more" if len(shown) > 12 else ""
+        return ", ".join(f"{quoted(spellings[c])} ({counts[c]:,})" for c in shown[:12]) + more
+
+    left = [value for value in counts if value not in meanings]
+    if (
+        FAILURE not in meanings.values()
+        and left
+        and all(meanings.get(value) != SUCCESS for value in counts)
+    ):
+        raise InvalidInputError(
+            f"No value of {quoted(column)} is one given for --success. Its values are "
+            f"{with_counts(counts)}. If there are no successes, give --failure too."
+        )
+    # A success that matches nothing may be a typing slip for the very value that is left.
+    unmatched = any(means == SUCCESS and value not in counts for value, means in meanings.items())
+    doubtful = unmatched or not (UNKNOWN | _UNKNOWN_NUMBERS).isdisjoint(left)
+    if len(left) > (FAILURE not in meanings.values() and not doubtful):
+        raise InvalidInputError(
+            f"{quoted(column)} has values with no stated meaning: {with_counts(left)}. "
+            "Give each to --success, --failure or --missing."
+        )
+    return meanings | dict.fromkeys(left, FAILURE)

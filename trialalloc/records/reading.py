@@ -1,0 +1,68 @@
+"""Reading a trial's records from a user's file or dataframe."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol.design import MAX_LEVELS
+from trialalloc.records.arms import read_arms, read_probabilities
+from trialalloc.records.columns import Columns
+from trialalloc.records.meanings import read_outcomes
+from trialalloc.records.people import read_people
+from trialalloc.records.sheet import Sheet, code, first_spellings, mapped
+from trialalloc.records.table import Coded, Records
+from trialalloc.records.times import read_times
+from trialalloc.text import fold, quoted
+
+
+def read_records(source: Any, columns: Columns, is_normal: bool) -> Records:
+    if not (columns.arm and columns.outcome):
+        raise InvalidInputError(
+            "Name the columns with --arm and --outcome, or in a --mapping file."
+        )
+    if fold(columns.arm) == fold(columns.outcome):
+        raise InvalidInputError(f"The arm and the outcome cannot both be in {quoted(columns.arm)}.")
+    sheet, notes = read_people(source, columns)
+    arms = coded(sheet, "arm", read_arms(sheet, columns))
+    values, meanings = read_outcomes(sheet, columns, is_normal)
+    times, delays = read_times(sheet, columns, values.is_not_nan().fill_null(False))
+    probabilities = None
+    if columns.probability:
+        probabilities = read_probabilities(sheet, columns, list(arms.names), arms.positions)
+    return Records(
+        arms=arms,
+        values=values.to_numpy(),
+        is_normal=is_normal,
+        delays=delays,
+        times=times,
+        ids=sheet.cells["id"].to_list() if "id" in sheet.cells else None,
+        factors=read_factors(sheet, columns),
+        probabilities=probabilities,
+        adaptive=columns.adaptive or probabilities is not None,
+        meanings=meanings,
+        notes=notes,
+    )
+
+
+def read_factors(sheet: Sheet, columns: Columns) -> dict[str, Coded]:
+    factors = {}
+    for name in columns.factors:
+        role = f"factor {name}"
+        sheet.refuse(sheet.cells[role].is_null(), role, f"there is no level of {quoted(name)}.")
+        factors[name] = coded(sheet, role, sheet.labelled(role))
+        if len(factors[name].names) > MAX_LEVELS:
+            raise InvalidInputError(f"The factor {quoted(name)} has over {MAX_LEVELS:,} levels.")
+    return factors
+
+
+def coded(sheet: Sheet, role: str, cells: pl.Series) -> Coded:
+    """In the order of the names, so that the order of the rows does not matter."""
+    spellings = first_spellings(cells.unique(maintain_order=True))
+    codes = sorted(spellings, key=lambda each: (len(each) * each.isdigit(), each))
+    places = {each: place for place, each in enumerate(codes)}
+    positions = mapped(cells, lambda cell: places[code(cell)], pl.Int64).to_numpy()
+    names = [each if each.lstrip("-").isdigit() else spellings[each] for each in codes]
+    aliases = {label: value for value, label in sheet.labels[role].items()}
+    return Coded(names, np.array(positions), aliases)

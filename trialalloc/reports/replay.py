@@ -1,0 +1,60 @@
+"""One self-contained page on a replay."""
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+from trialalloc.decision.design import Design
+from trialalloc.policy import Floats
+from trialalloc.protocol import Protocol
+from trialalloc.reports import plots
+from trialalloc.reports.pages import render
+from trialalloc.retrospective.replay import Replay
+from trialalloc.retrospective.summary import replay_table
+from trialalloc.retrospective.tapes import world_for
+from trialalloc.simulation.runner import Runner
+
+PATH_PARTICIPANTS = 1_000_000
+
+
+def replay_report(replay: Replay) -> str:
+    """The HTML. It runs the designs again, for the plot over time."""
+    records = replay.records
+    means = [
+        np.nanmean(np.append(records.values[records.arms.positions == k], np.nan))
+        if tally.allocated > tally.missing
+        else np.nan
+        for k, tally in enumerate(replay.recorded.values())
+    ]
+    leader = int(
+        np.nan_to_num(replay.protocols[0].outcome.sign * np.array(means), nan=-np.inf).argmax()
+    )
+    arm = records.arms.names[leader]
+    paths = {each.name: _path(replay, each, leader) for each in replay.protocols}
+    return render(
+        "replay.html",
+        replay=replay,
+        rows=replay_table(replay),
+        arm=arm,
+        benefit=_benefit(replay) if replay.results else None,
+        over_time=plots.lines(paths, "Participant", f"Mean chance of {arm}"),
+    )
+
+
+def _path(replay: Replay, protocol: Protocol, leader: int) -> Floats:
+    records = replay.records
+    world = world_for(records, protocol, replay.method)[0]
+    runs = min(max(PATH_PARTICIPANTS // world.size, 20), replay.runs)
+    advised = Runner(Design(protocol)).run(world, replay.seed, 0, runs, advice=True).advised
+    arm = records.arms_in(protocol)[records.arms.positions == leader][0]
+    return plots.share_of(advised, int(arm))
+
+
+def _benefit(replay: Replay) -> str:
+    actual = replay.actual
+    rows = [("as recorded", actual.mean, actual.interval)]
+    for result in replay.results:
+        spans = result.intervals
+        rows.append((result.design, result.mean_outcome, spans.mean if spans else None))
+    is_normal = replay.records.is_normal
+    label, ticks = ("Mean outcome", None) if is_normal else ("Success rate", PercentFormatter(1))
+    return plots.forest(rows, label, actual.mean, ticks)

@@ -1,0 +1,76 @@
+"""Intervals that allow for who happened to take part, and not only for how they were shuffled."""
+
+import math
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from trialalloc.policy import Floats
+from trialalloc.simulation.effort import Effort, in_order
+from trialalloc.simulation.measures import measures
+from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.worlds import World
+
+LEVEL = 0.95
+MAX_SAMPLES = 100_000
+PARTICIPANTS = 50_000  # replayed on each sample, in at least FEWEST_RUNS and at most MOST_RUNS
+FEWEST_RUNS, MOST_RUNS = 8, 200
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+def bootstrap(runner: Runner, world: World, samples: int, effort: Effort) -> Floats:
+    """[sample, quantity]: the mean outcome, then each arm's share, averaged over some runs on a
+    sample drawn within the arms. Every design gets the same samples."""
+    protocol, tape = runner.design.protocol, world.tape
+    runs = min(max(PARTICIPANTS // world.size, FEWEST_RUNS), MOST_RUNS)
+    names, arms = ["mean", *(f"share.{arm}" for arm in protocol.arms)], tape.rows["arm"]
+    members = [np.flatnonzero(arms == k) for k in np.argsort(protocol.arms)]
+
+    def replayed(sample: int) -> list[float]:
+        luck, drawn = np.random.default_rng([effort.seed, sample]), np.arange(len(arms))
+        for rows in members:
+            drawn[rows] = luck.choice(rows, len(rows))
+        people = tape.rows.copy()
+        people["value"], people["delay"] = tape.rows["value"][drawn], tape.rows["delay"][drawn]
+        levels = tape.levels[drawn] if len(tape.levels) else tape.levels
+        other = world._replace(tape=tape._replace(rows=people, levels=levels))
+        output = runner.run(other, effort.seed, effort.runs + sample * runs, runs)
+        measured = measures(protocol, output.runs, output.arms)
+        return [measured[name].mean() for name in names]
+
+    found = []
+    jobs = ((sample,) for sample in range(samples))
+    with closing(in_order(runner, effort, replayed, jobs)) as results:
+        for result in results:
+            found.append(result)
+            effort.progress(len(found) / samples)
+    return np.array(found)
+
+
+def interval(samples: Floats, estimate: float, smallest_arm: int) -> Interval:
+    """Percentiles, widened for a small arm as Student's t would, and to hold the estimate."""
+    freedom = max(smallest_arm - 1, 1)
+    reach = math.sqrt(1 + 1 / freedom) * special.stdtrit(freedom, (1 - LEVEL) / 2)
+    tail = float(special.ndtr(reach))
+    low, high = np.quantile(samples, [tail, 1 - tail], method="weibull")
+    return Interval(min(float(low), estimate), max(float(high), estimate))
+
+
+def observed_interval(values: Floats, is_normal: bool) -> Interval | None:
+    """For the mean of independent outcomes: Student's, or Wilson's for a rate."""
+    count, tail = len(values), (1 + LEVEL) / 2
+    if count < 1 + is_normal:
+        return None
+    centre, z = values.mean(), special.ndtri(tail)
+    if is_normal:
+        half = special.stdtrit(count - 1, tail) * values.std(ddof=1) / count**0.5
+    else:
+        half = z * math.sqrt(centre * (1 - centre) * count + z**2 / 4) / (count + z**2)
+        centre = (centre * count + z**2 / 2) / (count + z**2)
+    return Interval(float(centre - half), float(centre + half))

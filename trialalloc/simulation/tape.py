@@ -1,0 +1,34 @@
+"""Recorded participants, as the loop reads them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trialalloc.policy import Floats, Integers
+
+# `keep` is the chance that a STREAM enrols a row whose arm is the chosen one. A `fixed` row was
+# allocated elsewhere: it gets its recorded arm, and the policy is not asked.
+ROW = np.dtype(
+    [("arm", "i8"), ("value", "f8"), ("delay", "f8"), ("keep", "f8"), ("fixed", "?")], align=True
+)
+# A STREAM shuffles each arrival with the `tied` ones from it on, whose order is not known.
+ARRIVAL = np.dtype([("time", "f8"), ("tied", "i8")])
+
+
+class Tape(NamedTuple):
+    rows: Any
+    order: Integers  # of the rows, as they arrive or queue
+    arrivals: Any
+    # Each of these is by row, or else empty.
+    levels: Integers  # otherwise drawn
+    uniforms: Floats  # the policy's own; otherwise drawn
+    available: Any  # [row, arm]
+    resumed: int  # so many rows were allocated by an earlier stage, whose trace has their arms
+
+
+def blank_tape(size: int) -> Tape:
+    """Rows that arrive in order, one to a unit of time, and whose outcomes are known at once."""
+    rows, arrivals = (np.zeros(size, kind).view(np.recarray) for kind in (ROW, ARRIVAL))
+    rows["keep"], arrivals["time"], arrivals["tied"] = 1, np.arange(size), 1
+    nothing = np.zeros((0, 0), np.int64), np.zeros((0, 0)), np.zeros((0, 0), np.bool_)
+    return Tape(rows, np.arange(size), arrivals, *nothing, 0)
