@@ -9,16 +9,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from trialalloc.compiled import kernel, unchecked_kernel
-from trialalloc.index.belief import posterior
-from trialalloc.index.search import begin, solve
+from trialalloc.compiled import inline_kernel, kernel, unchecked_kernel
+from trialalloc.index.belief import ALPHA, BETA, COLUMNS, HIGH, is_beta, posterior
+from trialalloc.index.search import begin, rounding, solve
 from trialalloc.index.sweep import Problem
 
 Floats = NDArray[np.float64]
 
-_PRIOR, _COUNTS, _LOWER, _UPPER = range(4)
+_PROBLEM, _COUNTS, _LOWER, _UPPER = range(4)
 _SLOTS = 2**18
 BRACKET_CACHE_SIZE = 4 * _SLOTS
+
+_LARGE = 256  # outcomes, from which a node of the grid serves several states
+_WEIGHT_BITS, _ODDS_BITS = 8, 8
+_FINEST_NODE = 1 / 500  # of the bracket that needs no sweep
 
 
 @kernel
@@ -37,17 +41,24 @@ def index_bracket(
     `pulls` is how many are left: infinity for the Gittins index. A cache serves one discount.
     """
     problem = int(priors[2 * arm]) + ((int(pulls) << 17) if pulls < math.inf else 0)
-    prior, counts = float(problem), float((successes << 26) + failures)
-    slot = 4 * ((successes * 509 + failures + (problem * 10_368_889 >> 6)) & (_SLOTS - 1))
-    if cache[slot + _PRIOR] == prior and cache[slot + _COUNTS] == counts:
+    counts = (successes << 26) + failures
+    slot = _slot(problem, successes, failures)
+    if cache[slot + _PROBLEM] == problem and cache[slot + _COUNTS] == counts:
         lower, upper = cache[slot + _LOWER], cache[slot + _UPPER]
         if upper - lower <= tolerance:
             return lower, upper
-    lower, upper, swept = _solve(priors, arm, successes, failures, discount, pulls, tolerance)
-    if swept or cache[slot + _PRIOR] == 0:  # a cheap bracket never evicts a dear one
-        cache[slot + _PRIOR], cache[slot + _COUNTS] = prior, counts
+    lower, upper, swept = _solve(
+        priors, arm, successes, failures, discount, pulls, tolerance, cache
+    )
+    if swept or cache[slot + _PROBLEM] == 0:  # a cheap bracket never evicts a dear one
+        cache[slot + _PROBLEM], cache[slot + _COUNTS] = problem, counts
         cache[slot + _LOWER], cache[slot + _UPPER] = lower, upper
     return lower, upper
+
+
+@inline_kernel
+def _slot(problem: int, across: int, along: int) -> int:
+    return 4 * ((across * 509 + along + (problem * 10_368_889 >> 6)) & (_SLOTS - 1))
 
 
 @unchecked_kernel
@@ -59,10 +70,51 @@ def _solve(
     discount: float,
     pulls: float,
     tolerance: float,
+    cache: Floats,
 ) -> tuple[float, float, bool]:
     problem = Problem(posterior(priors, arm, successes, failures), discount, pulls)
-    search = begin(problem)
-    swept = search.upper - search.lower > tolerance
-    if swept:
-        search = solve(problem, tolerance)
-    return search.lower, search.upper, swept
+    lower, upper = begin(problem)[:2]
+    alpha, beta = problem.belief[0, ALPHA], problem.belief[0, BETA]
+    is_large = is_beta(problem.belief) and min(alpha, beta) >= 1 and alpha + beta >= _LARGE
+    if is_large and _FINEST_NODE * (upper - lower) < tolerance < upper - lower:
+        mean, margin = alpha / (alpha + beta), rounding(discount, pulls)
+        lower = max(lower, mean + _bonus(alpha, beta, discount, pulls, False, cache) - margin)
+        upper = min(upper, mean + _bonus(alpha, beta, discount, pulls, True, cache) + margin)
+    if upper - lower <= tolerance:
+        return lower, upper, False
+    search = solve(problem, tolerance)
+    return search.lower, search.upper, True
+
+
+@unchecked_kernel
+def _bonus(
+    alpha: float, beta: float, discount: float, pulls: float, above: bool, cache: Floats
+) -> float:
+    """A bound on what the index adds to the mean, from a node of a coarse grid that many states
+    share. docs/index-methods.md has the proof."""
+    weight, weight_key = _rounded(alpha + beta, _WEIGHT_BITS, not above)
+    odds, odds_key = _rounded(alpha / beta, _ODDS_BITS, True)
+    left = _rounded(pulls, _WEIGHT_BITS, above)[0] if pulls < math.inf else pulls
+    node, problem = odds / (1 + odds), -1 - (int(left) if pulls < math.inf else 0)
+    slot, key = _slot(problem, weight_key, odds_key), (weight_key << 26) + odds_key
+    if cache[slot + _PROBLEM] != problem or cache[slot + _COUNTS] != key:
+        belief = np.zeros((1, COLUMNS))
+        belief[0, ALPHA], belief[0, BETA], belief[0, HIGH] = node * weight, (1 - node) * weight, 1
+        near = Problem(belief, discount, left)
+        rough = begin(near)
+        found = solve(near, max(_FINEST_NODE * (rough.upper - rough.lower), 1e-10))
+        cache[slot + _PROBLEM], cache[slot + _COUNTS] = problem, key
+        cache[slot + _LOWER], cache[slot + _UPPER] = found.lower - node, found.upper - node
+    mean = alpha / (alpha + beta)
+    if above:
+        return float(cache[slot + _UPPER] * max(mean / node, (1 - mean) / (1 - node)))
+    return float(cache[slot + _LOWER] * min(mean / node, (1 - mean) / (1 - node)))
+
+
+@inline_kernel
+def _rounded(value: float, bits: int, up: bool) -> tuple[float, int]:
+    """To so many binary digits, and a number that identifies the result."""
+    mantissa, exponent = math.frexp(value)
+    scaled = mantissa * (1 << bits)
+    digits = math.ceil(scaled) if up else math.floor(scaled)
+    return math.ldexp(float(digits), exponent - bits), ((exponent + 64) << (bits - 1)) + digits
