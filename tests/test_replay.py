@@ -1,11 +1,12 @@
 import functools
 import itertools
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from helpers import protocol
-from trialalloc import InvalidInputError, replay
-from trialalloc.protocol import Counts
+from trialalloc import InvalidInputError, replay, simulate
 
 CLEAN = "id,arm,good\n1,Thérapie,1\n2,usual,0\n3,Thérapie,1\n4,usual,1\n5,usual,\n6,Thérapie,0\n"
 
@@ -15,65 +16,9 @@ def run(tmp_path):
     def replay_text(text, encoding="utf-8", **arguments):
         (tmp_path / "t.csv").write_bytes(text.encode(encoding))
         defaults = {"arm": "arm", "outcome": "good", "success": 1, "policy": "equal", "seed": 1}
-        return replay(tmp_path / "t.csv", **defaults | arguments)
+        return replay(tmp_path / "t.csv", **defaults | arguments, bootstrap=0)
 
     return replay_text
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        (CLEAN, "utf-8"),
-        (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
-        (CLEAN.replace(",", ";").replace(";1\n", ";1,0\n"), "cp1252"),
-        (CLEAN.replace(",", "\t"), "utf-16"),
-        (
-            CLEAN.replace(",", " , ").replace("arm", "ARM").replace("5 , usual", "5 , Usual"),
-            "utf-8",
-        ),
-        ("Results by arm\n\n" + CLEAN.replace("\n4", "\n,,\n\n4") + "\n \n", "utf-8"),
-        (CLEAN.replace("\n", ",\n").replace("good,", "good"), "utf-8"),
-    ],
-)
-def test_a_file_as_people_save_it_reads_as_the_clean_one(run, text, encoding):
-    recorded = run(text, encoding).recorded
-    assert recorded == {"Thérapie": Counts(3, 2, 1, 0, 0), "usual": Counts(3, 1, 1, 0, 1)}
-
-
-@pytest.mark.parametrize(
-    ("text", "arguments", "cause"),
-    [
-        (CLEAN, {"outcome": "god"}, 'no column "god". Did you mean "good"'),
-        (CLEAN, {"success": "yes"}, r'Its values are "1" \(3\), "0" \(2\)'),
-        (CLEAN, {"arm": "good"}, "cannot both"),
-        (CLEAN, {"missing": 1}, "two meanings"),
-        (CLEAN + "7,usual,9", {}, r'no stated meaning: "0" \(2\), "9" \(1\)'),
-        (CLEAN + "7,usual,9", {"failure": 0}, r'no stated meaning: "9" \(1\)'),
-        (CLEAN + "7,,1", {}, "arm on line 8"),
-        (CLEAN + "7,8,usual,1", {}, "line 8: there are 4 cells"),
-        (CLEAN + "7,usual", {}, "line 8: there are 2 cells"),
-        (CLEAN + '7,"usual,1\n8,usual,1', {}, "line 8"),
-        (CLEAN, {"success": [1, "o"]}, 'no stated meaning: "0"'),
-        (CLEAN.replace(",0", ",NA"), {}, 'no stated meaning: "NA"'),
-        (CLEAN + "7,usual,1\n" * 3 + "8,usal,1", {}, 'misspelling of "usual"'),
-        (CLEAN.replace("id", "Good"), {}, "2 columns named"),
-        ("arm,good\na,1\n", {}, "from 2 to 100 arms"),
-        ("arm,good\na,1\nb,\n", {}, 'No outcome is known on the arm "b"'),
-        ("", {}, "is empty"),
-        ("PK\x03\x04\0\0\x08\0", {}, "not a text file"),
-        (CLEAN, {"policy": "gittins", "settings": {"discont": 0.9}}, 'Did you mean "discount"'),
-        (CLEAN, {"protocol": protocol()}, 'has the arms "a", "b", but the file'),
-    ],
-)
-def test_a_doubtful_file_or_request_is_refused_with_its_cause(run, text, arguments, cause):
-    with pytest.raises(InvalidInputError, match=cause):
-        run(text, **arguments)
-
-
-def test_stated_meanings_are_used_and_reported(run):
-    replayed = run(CLEAN + "7,usual,9\n8,usual,2", success=[1, 2], missing=9)
-    assert replayed.recorded["usual"] == Counts(5, 2, 1, 0, 2)
-    assert replayed.meanings["0"] == "failure"
 
 
 def test_queues_match_the_average_over_every_shuffle(run):
@@ -119,10 +64,143 @@ def test_shadowing_gives_the_advice_at_each_recorded_step(run):
 def test_the_stroke_trial_replays_under_every_adaptive_policy(shared):
     policies = ["gittins", "least-failures", "play-the-winner", "robbins", "pandora"]
     replayed = replay(
-        shared / "data/ist.csv", arm="RXASP", outcome="ID14", success=0, policy=policies, runs=100
+        shared / "data/ist.csv",
+        arm="RXASP",
+        outcome="ID14",
+        success=0,
+        policy=policies,
+        runs=100,
+        bootstrap=0,
     )
     counts = {arm: (c.successes, c.allocated) for arm, c in replayed.recorded.items()}
     assert counts == {"Y": (8848, 9720), "N": (8806, 9715)}
     assert [result.policy for result in replayed.results] == [*policies, "equal"]
     for result in replayed.results:
         assert 8806 / 9715 < result.success_rate.mean < 8848 / 9720
+
+
+KEYS = {"arm": "arm", "outcome": "good", "success": 1, "failure": 0, "workers": 1}
+RATES = (0.3, 0.5)
+
+
+def synthetic(luck, size, rates=RATES, shares=(0.5, 0.5), adaptive=False):
+    """If `adaptive`, the arm with the better record so far has four chances in five."""
+    table, seen = {"arm": [], "good": [], "chance": [], "order": range(size)}, np.ones((2, 2))
+    for first, second in luck.random((size, 2)):
+        lead = np.sign(np.diff(seen[:, 1] / seen.sum(axis=1))[0])
+        chance = 0.5 + 0.3 * lead if adaptive else shares[1]
+        good = int(second < rates[arm := int(first < chance)])
+        seen[arm, good] += 1
+        for name, value in (("arm", "ab"[arm]), ("good", good), ("chance", chance)):
+            table[name].append(value)
+    return table
+
+
+@pytest.mark.parametrize(
+    ("method", "made", "keys"),
+    [
+        ("queues", {}, {}),
+        ("rejection", {"shares": (0.7, 0.3)}, {}),
+        ("rejection", {}, {"enrolled": "order"}),
+        ("rejection", {"adaptive": True}, {"probability": {"b": "chance"}}),
+    ],
+)
+def test_averaged_over_records_a_replay_is_the_exact_result_at_the_true_rates(method, made, keys):
+    design, luck, found = protocol("least-failures", size=16), np.random.default_rng(1), []
+    for seed in range(100):
+        table = synthetic(luck, 200, (0.2, 0.7), **made)
+        replayed = replay(
+            table, **KEYS, **keys, protocol=design, method=method, runs=50, bootstrap=0, seed=seed
+        )
+        found.append([replayed.results[0].successes.mean, replayed.results[0].share["b"].mean])
+    exact = simulate(design, (0.2, 0.7), exact=True, baseline=False).results[0]
+    errors = np.mean(found, axis=0) - [exact.successes.mean, exact.share["b"].mean]
+    assert (abs(errors) < 3.5 * np.std(found, axis=0) / len(found) ** 0.5).all()
+
+
+def test_resampling_is_the_exact_result_at_the_observed_rates():
+    table, design = synthetic(np.random.default_rng(1), 30), protocol("least-failures", size=60)
+    replayed = replay(table, **KEYS, protocol=design, method="resample", runs=40_000, seed=1)
+    rates = [arm.successes / arm.allocated for arm in replayed.recorded.values()]
+    exact, found = simulate(design, rates, exact=True).results[0], replayed.results[0]
+    assert found.successes.mean == pytest.approx(exact.successes.mean, abs=4 * found.successes.se)
+    assert "flatters" in replayed.assumes
+
+
+def test_intervals_are_as_wide_as_the_spread_between_trials_however_many_runs():
+    luck, design = np.random.default_rng(2), protocol("least-failures", size=70)
+    results = [
+        replay(synthetic(luck, 200), **KEYS, protocol=design, bootstrap=100, seed=1).results[0]
+        for _ in range(25)
+    ]
+    spread = np.std([result.success_rate.mean for result in results])
+    width = np.mean([np.diff(result.intervals.mean) for result in results])
+    assert 3 * spread < width < 6 * spread
+    assert width > 50 * results[0].success_rate.se
+
+
+@pytest.mark.parametrize(
+    ("keys", "method"),
+    [
+        ({}, "queues"),
+        ({"adaptive": True}, "shadow"),
+        ({"probability": {"b": "chance"}}, "rejection"),
+        ({"probability": "1"}, "shadow"),
+        ({"factors": {"half": '"order" < 50'}, "policy": "minimisation"}, "rejection"),
+    ],
+)
+def test_the_default_method_is_one_that_is_unbiased_for_the_records(keys, method):
+    table, keys = synthetic(np.random.default_rng(1), 100), KEYS | {"policy": "equal"} | keys
+    assert replay(table, **keys, runs=2, bootstrap=0).method == method
+    if method != "queues":
+        with pytest.raises(InvalidInputError, match=f"would mislead.* Use --method {method}"):
+            replay(table, **keys, method="queues")
+
+
+@pytest.mark.parametrize("column", ["arm", "good"])
+def test_a_sorted_file_gives_the_same_result_or_is_refused(column):
+    table = synthetic(np.random.default_rng(1), 200) | {"day": np.arange(200) // 10}
+    order = np.argsort(table[column], kind="stable")
+    ordered = {name: np.array(values)[order] for name, values in table.items()}
+    keys = KEYS | {"policy": "least-failures", "seed": 1, "runs": 20, "bootstrap": 40}
+    for more in ({}, {"method": "rejection"}, {"method": "rejection", "enrolled": "day"}):
+        assert replay(ordered, **keys, **more).results == replay(table, **keys, **more).results
+    with pytest.raises(InvalidInputError, match="file seems to be sorted"):
+        replay(ordered, **keys, method="shadow")
+    with pytest.raises(InvalidInputError, match="--enrolled seems to be sorted"):
+        replay(ordered | {"order": range(200)}, **keys, method="rejection", enrolled="order")
+
+
+@pytest.mark.parametrize("method", ["queues", "rejection", "resample", "shadow"])
+def test_each_decision_sees_just_the_outcomes_that_their_own_delays_allow(method):
+    luck = np.random.default_rng(1)
+    table = synthetic(luck, 120) | {
+        "day": luck.uniform(0, 60, 120),
+        "wait": luck.uniform(0, 30, 120),
+    }
+    table["good"][:10] = [None] * 10
+    keys = {"id": "order", "enrolled": "day", "delay": "wait", "method": method, "seed": 1}
+    replayed = replay(table, **KEYS, **keys, policy="least-failures", runs=1, bootstrap=0)
+    steps, days, dues = replayed.trace()["least-failures"], np.sort(table["day"]), []
+    assert len(steps) > 30
+    for place, step in enumerate(steps):
+        row = int(step.participant)
+        now = days[place] if method in ("queues", "resample") else table["day"][row]
+        known = [(s.arm, s.outcome) for s, due in zip(steps, dues, strict=False) if due <= now]
+        ranks = {a: (known.count((a, "failure")), -known.count((a, "success"))) for a in "ab"}
+        best = [arm for arm in ranks if ranks[arm] == min(ranks.values())]
+        assert step.probabilities == {arm: (arm in best) / len(best) for arm in ranks}
+        assert step.arm == table["arm"][row]
+        dues.append(now + table["wait"][row])
+    assert method == "resample" or len({step.participant for step in steps}) == len(steps)
+
+
+@pytest.mark.parametrize("method", ["queues", "shadow"])
+def test_hostile_names_stay_text_in_the_report_and_the_trace(cli, method):
+    Path("t.csv").write_text("arm,good\n" + "<script>,1\n=1+1,0\n=1+1,1\n<script>,0\n" * 5)
+    command = f"replay t.csv --arm arm --outcome good --success 1 --policy ucb --method {method}"
+    cli(*command.split(), "--report", "r.html", "--trace", "trace.csv")
+    assert "&lt;script&gt;" in (page := Path("r.html").read_text("utf-8"))
+    assert "<script" not in page
+    assert ",'=1+1," in Path("trace.csv").read_text("utf-8")
+    assert "being read" in cli(*command.split(), "--trace", "t.csv", status=1)

@@ -61,7 +61,7 @@ def test_a_chain_is_read_from_a_file(cli, text):
     [
         ("0.5,0.5", "0.5,0.4", "line 3: the chances must sum to 1, not 0.9"),
         ("worn,3", 'worn,"3,000"', "could mark thousands"),
-        ("worn,3", "worn,", 'line 3: "" is not a number'),
+        ("worn,3", "worn,", "line 3: the reward is empty"),
         ("\nspent", "\nNew", "repeated"),
         ("\nspent", "\nspnt", 'no column "spnt"'),
     ],

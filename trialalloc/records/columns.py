@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol import Section, read_toml, validated
-from trialalloc.records.dates import DateOrder
+from trialalloc.records.sheet import DateOrder
 
 
 def _text(value: object) -> object:

@@ -3,15 +3,12 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal
 
 import polars as pl
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.records.sheet import Sheet, mapped
+from trialalloc.records.sheet import DateOrder, Sheet, mapped
 from trialalloc.text import fold, quoted
-
-DateOrder = Literal["day-first", "month-first", "year-first"]
 
 _PLAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _FORMATS: dict[DateOrder, tuple[str, ...]] = {
@@ -32,9 +29,19 @@ def looks_like_dates(cells: pl.Series) -> bool:
     return len(known) > 0 and bool(known.str.contains(_SHAPE).all())
 
 
-def read_days(sheet: Sheet, column: str, stated: DateOrder | None) -> pl.Series:
+def order_shown(sheet: Sheet) -> DateOrder | None:
+    """The one order that fits every column of dates, if only one does."""
+    possible = set(_FORMATS)
+    for cells in filter(looks_like_dates, sheet.cells):
+        dates = cells.unique().str.extract_groups(_PARTS).struct.field("date").unique()
+        unread = {order: _days(dates, order).null_count() for order in _FORMATS}
+        possible &= {order for order in unread if unread[order] == min(unread.values())}
+    return possible.pop() if len(possible) == 1 else None
+
+
+def read_days(sheet: Sheet, column: str) -> pl.Series:
     """Days since 1970, in UTC where a zone is given; null where the cell is empty."""
-    cells = sheet.cells[column]
+    cells, stated = sheet.cells[column], sheet.date_order
     parts = cells.str.extract_groups(_PARTS).struct.unnest()
     readings = {order: _days(parts["date"], order) for order in ([stated] if stated else _FORMATS)}
     fewest = min(days.null_count() for days in readings.values())
@@ -47,7 +54,7 @@ def read_days(sheet: Sheet, column: str, stated: DateOrder | None) -> pl.Series:
         "2027-03-31 and 31 Mar 2027 are always read.",
     )
     if any((days != other).any() for other in readings.values()):
-        days = readings[_shown_by_others(sheet, column, readings)]
+        raise _ambiguous(sheet, column, readings)
     number = {name: pl.col(name).cast(pl.Float64).fill_null(0) for name in parts.columns[1:]}
     half, sign = pl.col("half").str.to_lowercase(), pl.col("sign")
     hour = pl.when(half.is_null()).then(number["hour"])
@@ -57,17 +64,12 @@ def read_days(sheet: Sheet, column: str, stated: DateOrder | None) -> pl.Series:
     return days + parts.select(hours / 24).to_series()
 
 
-def _shown_by_others(sheet: Sheet, column: str, readings: dict[DateOrder, pl.Series]) -> DateOrder:
-    possible = set(readings)
-    for other in filter(looks_like_dates, sheet.cells):
-        dates = other.str.extract_groups(_PARTS).struct.field("date")
-        fitting = {o for o in _FORMATS if _days(dates, o).null_count() == other.null_count()}
-        possible &= fitting or possible
-    if len(possible) == 1:
-        return possible.pop()
+def _ambiguous(
+    sheet: Sheet, column: str, readings: dict[DateOrder, pl.Series]
+) -> InvalidInputError:
     first, *others = readings.values()
     row = min(differs.arg_true()[0] for other in others if (differs := first != other).any())
-    raise InvalidInputError(
+    return InvalidInputError(
         f"{sheet.place(row)}: the date {quoted(sheet.cells[column][row])} can be read in more than "
         f"one way, and no other date shows which. Give --dates {' or '.join(readings)}."
     )

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 import polars as pl
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.records.dates import DateOrder, looks_like_dates, read_days
+from trialalloc.records.dates import looks_like_dates, read_days
 from trialalloc.records.sheet import (
     TRUTH_LABELS,
     Sheet,
@@ -37,9 +37,7 @@ def columns_in(formula: str) -> list[str]:
         return [formula]
 
 
-def derive(
-    sheet: Sheet, name: str, formula: str, dates: DateOrder | None, blanks: Collection[str] = ()
-) -> Sheet:
+def derive(sheet: Sheet, name: str, formula: str, blanks: Collection[str] = ()) -> Sheet:
     """Add the column `name`. Text among `blanks` counts as an empty cell."""
     if match(formula, sheet.cells.columns) or not re.search(
         r"[=<>()+*/|'\"]|\s-\s|\s(?i:is)\s|^\d", formula
@@ -53,8 +51,7 @@ def derive(
             raise InvalidInputError(f"In an expression, write {quoted(dotted)} in double quotes.")
     empty = BLANKS.union(blanks)
     options = [
-        [each.alias(root) for each in _readings(sheet, sheet.column(root), dates, empty)]
-        for root in roots
+        [each.alias(root) for each in _readings(sheet, sheet.column(root), empty)] for root in roots
     ]
     failure = None
     for columns in itertools.islice(itertools.product(*options), MAX_READINGS):
@@ -102,9 +99,7 @@ def _literals(formula: str) -> list[str]:
     return [t[1:-1].replace("''", "'") for t in _QUOTED.findall(formula) if t[0] == "'"]
 
 
-def _readings(
-    sheet: Sheet, column: str, dates: DateOrder | None, blanks: Collection[str]
-) -> Iterator[pl.Series]:
+def _readings(sheet: Sheet, column: str, blanks: Collection[str]) -> Iterator[pl.Series]:
     folded = mapped(sheet.cells[column], fold)
     known = sheet.cells[column].set(folded.is_in(list(blanks)).fill_null(False), None)
     cleared = sheet.adding(column, known)
@@ -116,7 +111,7 @@ def _readings(
         if sheet.labels.get(column) == TRUTH_LABELS:
             yield numbers == 1
     elif looks_like_dates(known):
-        milliseconds = (read_days(cleared, column, dates) * 86_400_000).round().cast(pl.Int64)
+        milliseconds = (read_days(cleared, column) * 86_400_000).round().cast(pl.Int64)
         moments = milliseconds.cast(pl.Datetime("ms"))
         timeless = (milliseconds % 86_400_000 == 0).all()
         yield moments.dt.date() if timeless else moments

@@ -74,7 +74,7 @@ def read_workbook(path: Path, wanted: Collection[str], name: str | None) -> Shee
 
     with CalamineWorkbook.from_path(path) as book:
         names = [one_of(name, book.sheet_names, f"a sheet of {path}")] if name else book.sheet_names
-        pages = {each: book.get_sheet_by_name(each) for each in names}
+        pages = {each: book.get_sheet_by_name(each, load_merged_cells=False) for each in names}
     headers = {
         each: max(
             (list(map(cell_text, row)) for row in islice(page.iter_rows(), HEADER_WITHIN)),

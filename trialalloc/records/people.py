@@ -7,6 +7,7 @@ import polars as pl
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.records.columns import Columns
+from trialalloc.records.dates import order_shown
 from trialalloc.records.expressions import columns_in, derive
 from trialalloc.records.sheet import TRUTH_LABELS, Sheet, code, mapped
 from trialalloc.records.sources import read_sheet
@@ -22,6 +23,7 @@ def read_people(source: Any, columns: Columns) -> tuple[Sheet, list[str]]:
     formulas = columns.formulas()
     uses = {role: set(map(fold, columns_in(formula))) for role, formula in formulas.items()}
     sheet = read_sheet(source, _REDCAP.union(*uses.values()), columns.sheet)
+    sheet = replace(sheet, date_order=columns.dates or order_shown(sheet))
     is_redcap = not _REDCAP.isdisjoint(map(fold, sheet.cells.columns))
     if is_redcap and "id" not in formulas:
         formulas["id"], uses["id"] = sheet.cells.columns[0], set()
@@ -45,7 +47,7 @@ def read_people(source: Any, columns: Columns) -> tuple[Sheet, list[str]]:
 def _derived(sheet: Sheet, formulas: dict[str, str], columns: Columns, notes: list[str]) -> Sheet:
     blanks = [fold(value) for value in columns.missing if not value.lstrip("-").isdigit()]
     for role, formula in formulas.items():
-        sheet = derive(sheet, _ROLE + role, formula, columns.dates, blanks)
+        sheet = derive(sheet, _ROLE + role, formula, blanks)
         if role == "where":
             cells = sheet.cells[_ROLE + role]
             if sheet.labels[_ROLE + role] != TRUTH_LABELS:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol.outcomes import MAX_MAGNITUDE
 from trialalloc.text import fold, match, quoted, suggestion
+
+DateOrder = Literal["day-first", "month-first", "year-first"]
 
 TRUTH_LABELS = {"1": "true", "0": "false"}
 
@@ -25,6 +27,7 @@ class Sheet:
     places: pl.Series
     unit: str = "row"  # in which places are counted
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # [column][code]
+    date_order: DateOrder | None = None  # as stated, or as the file's own dates show
 
     def __len__(self) -> int:
         return len(self.places)

@@ -28,10 +28,10 @@ def read_times(sheet: Sheet, columns: Columns, known: pl.Series) -> tuple[Floats
     stems = cells.str.replace(r"\d+$", "").str.to_lowercase()
     if role is None and stems.n_unique() == 1 and stems.str.contains(r"^[a-z\W_]+$").all():
         sheet = sheet.adding("enrolled", cells.str.extract(r"(\d+)$"))  # P001, P002 and so on
-    times, are_dates = moments(sheet, "enrolled", columns)
+    times, are_dates = moments(sheet, "enrolled")
     if role is None:
         return times, np.zeros(len(sheet))
-    delays, also_dates = moments(sheet, role, columns)
+    delays, also_dates = moments(sheet, role)
     if also_dates != (are_dates and role == "outcome_date"):
         raise InvalidInputError(
             "--delay takes numbers; --outcome-date takes dates, or numbers, as --enrolled does."
@@ -47,11 +47,11 @@ def read_times(sheet: Sheet, columns: Columns, known: pl.Series) -> tuple[Floats
     return times, np.nan_to_num(delays, nan=np.inf)
 
 
-def moments(sheet: Sheet, role: str, columns: Columns) -> tuple[Floats, bool]:
+def moments(sheet: Sheet, role: str) -> tuple[Floats, bool]:
     """Numbers as they are, or dates as days since 1970; and which they were."""
     cells = mapped(sheet.cells[role], lambda cell: None if fold(cell) in BLANKS else cell)
     sheet = sheet.adding(role, cells)
     compact = cells.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d$").all() and cells.count() > 0
     if as_numbers(cells)[0].count() * 2 > cells.count() and not compact:
         return sheet.numbers(role), False
-    return read_days(sheet, role, columns.dates).to_numpy(), True
+    return read_days(sheet, role).to_numpy(), True

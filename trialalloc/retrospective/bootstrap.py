@@ -15,8 +15,8 @@ from trialalloc.simulation.worlds import World
 
 LEVEL = 0.95
 MAX_SAMPLES = 100_000
-PARTICIPANTS = 50_000  # replayed on each sample, in at least FEWEST_RUNS and at most MOST_RUNS
-FEWEST_RUNS, MOST_RUNS = 8, 200
+PARTICIPANTS = 10_000  # replayed on each sample, in at least FEWEST_RUNS and at most MOST_RUNS
+FEWEST_RUNS, MOST_RUNS = 8, 100
 
 
 class Interval(NamedTuple):

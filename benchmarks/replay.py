@@ -1,0 +1,86 @@
+"""How fast replay is, and how often its intervals cover the truth."""
+
+from timing import duration, row, seconds  # isort: skip
+
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import trialalloc
+
+COLUMNS = {"arm": "arm", "outcome": "good", "success": 1, "failure": 0}
+
+
+def records(luck, rates, size, floor=None):
+    """From a fair coin; or, with a floor, from a rule that favours the arm doing better."""
+    arms, goods, chances, seen = [], [], [], np.ones((2, 2))
+    for _ in range(size):
+        means = seen[:, 1] / seen.sum(axis=1)
+        chance = 0.5 if floor is None else 0.5 + (0.5 - floor) * np.sign(means[1] - means[0])
+        arms.append(int(luck.random() < chance))
+        goods.append(int(luck.random() < rates[arms[-1]]))
+        chances.append(chance if arms[-1] else 1 - chance)
+        seen[arms[-1], goods[-1]] += 1
+    return {"arm": arms, "good": goods, "chance": chances, "order": range(size)}
+
+
+def coverage(policy, rates, size, horizon, method, floor=None, trials=400):
+    luck = np.random.default_rng(1)
+    design = trialalloc.Protocol(name="x", size=horizon, arms=[0, 1], policy={"name": policy})
+    truth, equal = trialalloc.simulate(design, rates, exact=True).results
+    wanted = np.array(
+        [truth.mean_outcome, truth.mean_outcome - equal.mean_outcome, truth.share["1"].mean]
+    )
+    keys = {"enrolled": "order", "method": method} | ({"probability": "chance"} if floor else {})
+    found, covered = [], []
+    for seed in range(trials):
+        table = records(luck, rates, size, floor)
+        result = trialalloc.replay(table, **COLUMNS, **keys, protocol=design, seed=seed).results[0]
+        spans = result.intervals.mean, result.intervals.gain, result.intervals.share["1"]
+        found.append(result.mean_outcome)
+        covered.append([low <= v <= high for v, (low, high) in zip(wanted, spans, strict=True)])
+    error = f"{np.mean(found) - wanted[0]:+.4f} ({np.std(found) / trials**0.5:.4f})"
+    shares = (f"{share:.1%}" for share in np.mean(covered, axis=0))
+    source = "adaptive" if floor else "coin"
+    row(f"`{policy}`", method, f"{size} by {source}", ", ".join(map(str, rates)), error, *shares)
+
+
+def speed(folder):
+    luck = np.random.default_rng(1)
+    arms = luck.integers(2, size=1_000_000)
+    table = pl.DataFrame({"arm": arms, "good": 1 * (luck.random(len(arms)) < 0.906 + 0.004 * arms)})
+    stroke = {"source": table[:19_435], "runs": 1_000, "bootstrap": 0, "workers": 1, "seed": 1}
+    for policy, floor in (("least-failures", 0), ("gittins", 0), ("gittins", 0.1)):
+        keys = COLUMNS | stroke | {"policy": policy, "settings": {"min_probability": floor}}
+        taken = seconds(lambda keys=keys: trialalloc.replay(**keys), 1)
+        row(f"1,000 replays of 19,435 by `{policy}`, floor {floor}", duration(taken))
+    dates = pl.lit("2020-01-01").str.to_date() + pl.duration(days=pl.row_index() // 500)
+    table = table.with_columns(id=pl.format("P{}", pl.row_index()), date=dates)
+    keys = COLUMNS | {"id": "id", "enrolled": "date", "policy": "equal", "runs": 1, "bootstrap": 0}
+    for name, write in (("big.csv", table.write_csv), ("big.parquet", table.write_parquet)):
+        write(file := Path(folder) / name)
+        taken = seconds(lambda file=file: trialalloc.replay(file, **keys), 1)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        row(
+            f"A million rows with ids and dates, from {file.suffix}",
+            f"{duration(taken)}, {peak} MB",
+        )
+
+
+if __name__ == "__main__" and sys.argv[1:] == ["coverage"]:
+    row("Policy", "Method", "Records", "Rates", "Bias", "Success rate", "Gain", "Share")
+    row(*["---"] * 8)
+    for rates in ((0.3, 0.3), (0.3, 0.5), (0.9, 0.9)):
+        for policy in ("gittins", "least-failures"):
+            coverage(policy, rates, 300, 120, "queues")
+        coverage("gittins", rates, 60, 16, "queues")
+        coverage("gittins", rates, 300, 100, "rejection")
+        coverage("gittins", rates, 500, 60, "rejection", floor=0.2)
+        coverage("gittins", rates, 300, 300, "resample")
+elif __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        speed(folder)
