@@ -15,7 +15,7 @@ from matplotlib.ticker import Formatter, MaxNLocator
 from trialalloc.policy import Floats
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-MOST_POINTS = 2_000
+MOST_POINTS = 300  # on a line; beyond that, neighbours are averaged
 STYLE = {
     "font.size": 9,
     "text.parse_math": False,
@@ -34,8 +34,9 @@ def lines(paths: Mapping[str, Floats], x: str, y: str) -> str:
     """Chances, for each of several designs or arms, from the first participant on."""
     plot = axes(x, y)
     for k, (name, path) in enumerate(paths.items()):
-        steps = np.unique(np.linspace(0, len(path) - 1, min(len(path), MOST_POINTS)).astype(int))
-        plot.plot(steps + 1, path[steps], color=colour(k, name), label=f" {name}")
+        groups = np.array_split(np.arange(len(path)), max(min(len(path), MOST_POINTS), 1))
+        points = [(group.mean() + 1, path[group].mean()) for group in groups if len(group)]
+        plot.plot(*np.reshape(points, (-1, 2)).T, color=colour(k, name), label=f" {name}")
     plot.set_ylim(0, 1.02)
     plot.xaxis.set_major_locator(MaxNLocator(integer=True))
     return finished(plot)
