@@ -13,6 +13,12 @@ from trialalloc.cli import main
 POSTGRES = os.environ.get("TRIALALLOC_TEST_POSTGRES")
 
 
+@pytest.fixture(autouse=True)
+def _no_real_trial(monkeypatch):
+    for name in ("TRIALALLOC_DB", "TRIALALLOC_KEY", "TRIALALLOC_KEY_FILE"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, tmp_path):
     """The URL of an empty database of each kind."""
@@ -43,7 +49,6 @@ def shared():
 def cli(tmp_path, monkeypatch):
     """Runs a command in an empty folder, and checks its exit status."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("TRIALALLOC_DB", raising=False)
 
     def run(*arguments, status=0):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

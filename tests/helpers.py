@@ -139,5 +139,9 @@ def execute(url, *statements):
 
 
 def everything(url):
-    tables = ["events", "texts", "trials", "participants", "memory"]
+    tables = ["events", "texts", "trials", "participants", "memory", "tokens"]
     return [sorted(execute(url, f"SELECT * FROM trialalloc_{table}")) for table in tables]
+
+
+def verified_in_full(verification):
+    return verification.ok and verification.complete

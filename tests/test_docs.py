@@ -62,3 +62,11 @@ def test_the_three_regimes_are_plotted_in_order(capsys, monkeypatch, tmp_path):
 def test_the_example_trial_verifies(capsys):
     runpy.run_path(str(ROOT / "examples/run_a_trial.py"))
     assert capsys.readouterr().out.endswith("Verified: True\n")
+
+
+def test_the_blinded_example_runs_to_300_and_its_ledger_and_bundle_verify(capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [""])
+    runpy.run_path(str(ROOT / "examples/blinded_trial.py"))
+    assert capsys.readouterr().out.endswith(
+        "Allocated: 300\nLedger and bundle verified in full: True\n"
+    )

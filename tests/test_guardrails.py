@@ -35,9 +35,9 @@ def test_a_live_trial_of_a_predictable_policy_must_state_its_floor():
     assert quick_trial("equal", guardrails={}).status().allocated == 0
 
 
-def test_a_blinded_trial_is_refused_rather_than_run_in_the_open():
-    with pytest.raises(InvalidInputError, match="blinded"):
-        quick_trial("equal", blinded=True)
+def test_a_blinded_trial_of_a_predictable_policy_needs_a_floor_above_zero():
+    with pytest.raises(InvalidInputError, match="blinded trial needs min_probability above 0"):
+        quick_trial("play-the-winner", blinded=True)
 
 
 @pytest.mark.parametrize(

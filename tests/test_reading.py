@@ -170,6 +170,7 @@ def dated(form, dates=START):
             "%Y-%m-%d",
             "%Y/%m/%d",
             "%Y%m%d",
+            "%d%m%Y",
             "%d/%m/%Y",
             "%m/%d/%Y",
             "%d.%m.%Y",
@@ -184,7 +185,7 @@ def test_dates_are_read_in_any_usual_spelling(read, form):
     records = read(dated(form), enrolled="in", outcome_date="out").records
     assert records.times.tolist() == [(date - datetime.date(1970, 1, 1)).days for date in START]
     assert records.delays.tolist() == [0, 2, 40]
-    if form != "%Y%m%d":
+    if form not in ("%Y%m%d", "%d%m%Y"):
         derived = read(
             dated(form), enrolled="in", delay='"out" - "in"', where="\"in\" < '2021-03-05'"
         )
@@ -260,7 +261,8 @@ TIMED = "arm,good,in,wait,p\na,1,1,5,0.5\nb,0,2,,0.5\nb,1,3,-1,0\n"
         (TIMED, {"enrolled": "in", "delay": "ABS(wait)"}, "line 3: the outcome is known, but not"),
         (TIMED, {"probability": "p"}, "line 4: .* probability above 0"),
         (TIMED, {"probability": "in"}, 'line 3: "2" is no probability'),
-        (TIMED, {"probability": {"a": "p", "b": "p"}}, "line 4: .* do not add up"),
+        (TIMED, {"probability": {"a": "p", "b": "p + 0.1"}}, "line 2: .* more than 1"),
+        ("arm;good\na;1.250\nb;7", {"success": (), "better": "lower"}, "could mark thousands"),
         ("", {}, "is empty"),
         ("PK\x03\x04\0\0\x08\0", {}, "not a text file"),
         (CLEAN, {"policy": "gittins", "settings": {"discont": 0.9}}, 'Did you mean "discount"'),
@@ -337,3 +339,29 @@ PUBLISHED = [
 def test_published_files_give_their_published_counts(read, shared, file, keys, counts):
     recorded = read(shared / "data" / file, **keys).recorded.values()
     assert " ".join(f"{c.successes}/{c.successes + c.failures}" for c in recorded) == counts
+
+
+SCORES = """arm;pre;post;state;day
+a;40;139;alive;05/03/2020
+a;50;-999;NA;25/02/2020
+b;60;61;dead;01/03/2020
+b;70;73;alive;20/03/2020
+"""
+
+
+def test_missing_codes_are_missing_within_an_expression(read):
+    change = {"outcome": "pre-post", "success": (), "better": "lower"}
+    with pytest.raises(InvalidInputError, match='line 3: "-999" looks like a missing code'):
+        read(SCORES, **change)
+    recorded = read(SCORES, **change, missing=-999).recorded["a"]
+    assert (recorded.mean, recorded.missing) == (-99, 1)
+    assert read(SCORES, outcome="state = 'alive'").recorded["a"] == Counts(2, 1, 0, 0, 1)
+    assert read(SCORES, outcome="state <> 'NA'").recorded["a"] == Counts(2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [("day >= '01/03/2020'", 3), ("day >= '1 Mar 2020'", 3), ("pre > '5'", 4), ("pre <> '50'", 3)],
+)
+def test_quoted_dates_and_numbers_are_not_compared_as_text(read, where, kept):
+    assert read(SCORES, outcome="state = 'alive'", where=where).actual.size == kept

@@ -106,7 +106,7 @@ def test_a_dropped_arm_gets_nobody_even_within_a_batch(policy, guardrails):
     history = feed(trial, "bc", 45)
     assert trial.status().dropped == ["a"]
     assert "a" not in {arm for arm, _ in history[30:]}
-    assert "had dropped a" in " ".join(trial.explain("P31").sentences)
+    assert "not available to this participant: a" in " ".join(trial.explain("P31").sentences)
     for number, step in enumerate(shadowed(trial.protocol, history), 1):
         assert step == pytest.approx(trial.explain(f"P{number}").probabilities)
 

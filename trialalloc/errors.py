@@ -18,11 +18,11 @@ class ConflictError(TrialallocError):
 
 
 class EnrolmentClosedError(TrialallocError):
-    """The trial is full, or its policy has stopped it."""
+    """The trial is paused, closed or full, or has stopped."""
 
 
 class WaitError(TrialallocError):
-    """The policy needs pending outcomes before it can allocate. Ask again later."""
+    """The policy needs pending outcomes, or too few arms are available. Ask again later."""
 
 
 class PolicyError(TrialallocError):
@@ -30,4 +30,16 @@ class PolicyError(TrialallocError):
 
 
 class DatabaseError(TrialallocError):
-    """The database is missing, unreadable, busy, or of another schema version."""
+    """The database is missing, unreadable, full, or of another schema version."""
+
+
+class BusyError(DatabaseError):
+    """A lock was not granted in time, or the connection was lost. It is safe to ask again."""
+
+
+class BlindedError(TrialallocError):
+    """The trial is blinded, and the request needs unblinded access."""
+
+
+class UncommittedError(TrialallocError):
+    """It cannot be shown, because the host's transaction has not committed it."""

@@ -185,7 +185,7 @@ def _live_as_simulated(design: Design) -> Iterator[str]:
         for name in map(str, range(SIZE)):
             levels = {factor: luck.choice(levels) for factor, levels in protocol.factors.items()}
             try:
-                arm = trial.allocate(name, levels, actor="kit").arm
+                arm = str(trial.allocate(name, levels, actor="kit").arm)
             except EnrolmentClosedError:
                 break
             history.append((arm, random_outcome(protocol, luck, arm)))

@@ -15,7 +15,7 @@ from trialalloc_policies.ratio import RatioSettings
 
 
 def prepare(settings: RatioSettings, protocol: Protocol) -> Prepared:
-    return Prepared(settings.lowest_terms(protocol))
+    return Prepared(settings.lowest_terms(protocol), ignores_outcomes=True)
 
 
 @kernel

@@ -120,13 +120,14 @@ def test_the_swapping_of_any_neighbours_is_placed(exposed):
         ("DELETE FROM trialalloc_participants WHERE number = 3", "projections", "P3.*missing"),
         ("UPDATE trialalloc_trials SET state = replace(state, '1', '2')", "projections", "totals"),
         ("UPDATE trialalloc_trials SET sequence = 3", "projections", "last event"),
-        ("DELETE FROM trialalloc_trials", "projections", "trialalloc_trials is missing"),
+        ("DELETE FROM trialalloc_trials", "projections", "trialalloc_trials.*missing"),
         ("INSERT INTO trialalloc_memory VALUES ('test', 2, '')", "projections", "memory"),
         (
-            "INSERT INTO trialalloc_participants SELECT trial, 'p9', 'P9', 9, arm, factors, "
-            "uniforms, outcome, 2, 3, 3 FROM trialalloc_participants WHERE number = 1",
+            "INSERT INTO trialalloc_participants SELECT trial, 'p9', 'P9', 9, code, arm, "
+            "factors, uniforms, allocated_at, outcome, occurred, flags, 2, 3, 3, 3 "
+            "FROM trialalloc_participants WHERE number = 1",
             "projections",
-            "p9.*no event",
+            "P9.*no event",
         ),
         ("UPDATE trialalloc_texts SET text = 'typo'", "chain", "Event 12's reason was edited"),
         (
@@ -134,7 +135,7 @@ def test_the_swapping_of_any_neighbours_is_placed(exposed):
             "chain",
             "Event 12's reason was edited",
         ),
-        ("INSERT INTO trialalloc_texts VALUES ('test', 13, '', '')", "projections", "no event: 13"),
+        ("INSERT INTO trialalloc_texts VALUES ('test', 13, '', '')", "projections", "no event, 13"),
         ("DELETE FROM trialalloc_texts", "chain", "Event 12's reason was erased"),
         ("DELETE FROM trialalloc_events", "chain", "Event 1 is missing"),
         ("UPDATE trialalloc_secrets SET secret = 'ab'", "draws", "secret"),

@@ -6,8 +6,74 @@ from typing import Any
 
 import click
 
-from trialalloc.cli import conduct, demo, designing, indices, inspection, planning, replaying
+from trialalloc.cli import (
+    administration,
+    conduct,
+    demo,
+    designing,
+    indices,
+    inspection,
+    lifecycle,
+    mistakes,
+    planning,
+    replaying,
+    transfers,
+)
 from trialalloc.errors import TrialallocError
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "Design": [
+        demo.demo,
+        planning.policies,
+        planning.new,
+        designing.simulate,
+        designing.calibrate,
+        replaying.replay,
+        indices.index,
+    ],
+    "Run": [
+        conduct.init,
+        conduct.allocate,
+        conduct.outcome,
+        transfers.import_outcomes,
+        transfers.import_allocations,
+        conduct.look,
+        conduct.decide,
+    ],
+    "Put right": [
+        conduct.correct,
+        conduct.enter,
+        mistakes.in_error,
+        mistakes.withdraw,
+        mistakes.wrong_stratum,
+        mistakes.received,
+        mistakes.unflag,
+        mistakes.redact,
+    ],
+    "Change": [
+        lifecycle.amend,
+        lifecycle.unavailable,
+        lifecycle.available,
+        lifecycle.pause,
+        lifecycle.resume,
+        lifecycle.close,
+        lifecycle.lock,
+        lifecycle.unlock,
+    ],
+    "Inspect": [
+        inspection.status,
+        inspection.log,
+        inspection.overdue,
+        inspection.corrections,
+        inspection.explain,
+        inspection.unblind,
+        transfers.dispensing,
+        transfers.trial_report,
+        transfers.export,
+        inspection.verify,
+    ],
+    "Administer": [transfers.backup, administration.db, administration.token, administration.serve],
+}
 
 
 class _Commands(click.Group):
@@ -17,33 +83,19 @@ class _Commands(click.Group):
         except TrialallocError as error:
             raise click.ClickException(str(error)) from error
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of a trial's life
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{c.name:<{width}}", c.get_short_help_str(70)) for c in commands]
+                )
 
 
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
-    commands=[
-        demo.demo,
-        planning.policies,
-        planning.new,
-        designing.simulate,
-        designing.calibrate,
-        replaying.replay,
-        conduct.init,
-        conduct.allocate,
-        conduct.outcome,
-        conduct.correct,
-        conduct.look,
-        conduct.decide,
-        inspection.status,
-        inspection.log,
-        inspection.explain,
-        inspection.verify,
-        indices.index,
-        conduct.db,
-    ],
+    commands=[command for commands in SECTIONS.values() for command in commands],
 )
 @click.version_option(package_name="trialalloc")
 def main() -> None:

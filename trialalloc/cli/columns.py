@@ -24,21 +24,23 @@ def _probability(context: click.Context, option: click.Parameter, given: tuple[s
     return given[0] if is_single else options.pairs(context, option, given)
 
 
-outcomes = options.stacked(
-    click.option("--mapping", metavar="FILE", help="A TOML file with any of the options below."),
+rows = options.stacked(
+    click.option("--mapping", metavar="FILE", help="A TOML file that says what the columns hold."),
     click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the one that fits]"),
     click.option("--where", metavar="CONDITION", help='The rows to keep: "age > 70".'),
-    _column("--id", "The participant's id."),
-    _column("--outcome", "The outcome. Any COLUMN can be an expression in SQL."),
-    _values("--success", "Good outcomes."),
-    _values("--failure", "Bad ones.  [default: the one value left]"),
-    _values("--missing", "Ones that will never be known."),
-    _column("--outcome-date", "When the outcome occurred, or became known."),
+    _column("--id", "The participant's id. Any COLUMN can be an expression in SQL."),
     click.option(
         "--dates",
         type=click.Choice(["day-first", "month-first", "year-first"]),
         help="For dates such as 01/02/03.",
     ),
+)
+outcomes = options.stacked(
+    _column("--outcome", "The outcome."),
+    _values("--success", "Good outcomes."),
+    _values("--failure", "Bad ones.  [default: the one value left]"),
+    _values("--missing", "Ones that will never be known."),
+    _column("--outcome-date", "When the outcome occurred, or became known."),
 )
 allocations = options.stacked(
     _column("--arm", "The arm."),
@@ -60,8 +62,9 @@ allocations = options.stacked(
     ),
 )
 records = options.stacked(
-    outcomes,
+    rows,
     allocations,
+    outcomes,
     click.option("--better", type=click.Choice(["higher", "lower"]), help="If it is measured."),
     _column("--delay", "Days until the outcome was known; or one number for all."),
     click.option(

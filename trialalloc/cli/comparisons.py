@@ -13,7 +13,7 @@ from trialalloc.cli.output import paragraph, records, table
 
 
 def show_simulation(simulation: trialalloc.Simulation) -> None:
-    exact, is_normal = simulation.runs is None, simulation.results[0].mean is not None
+    exact, is_normal = simulation.runs is None, simulation.results[0].successes is None
     measure, count = "mean" if is_normal else "successes", len(simulation.scenarios)
     columns = {measure: measure, "rejects": "rejection", "type I error": "type_i_error"}
     click.echo(
@@ -50,7 +50,7 @@ def _further(result: Any) -> dict[str, str]:
         "guessed": result.predictability,
     }
     figures |= {f"bias on {arm}": bias for arm, bias in result.bias.items()}
-    return {"design": result.design} | {k: _figure(v) if v else "" for k, v in figures.items()}
+    return {"design": result.design} | {k: _figure(v) for k, v in figures.items()}
 
 
 def show_endings(results: list[Any]) -> None:
@@ -126,6 +126,8 @@ def _show_results(results: list[Any], columns: dict[str, str]) -> None:
 
 def _figure(estimate: Any) -> str:
     """The mean, to the first digit of its error."""
+    if estimate is None:
+        return ""
     if estimate.se == 0:
         return f"{estimate.mean:.4f}"
     digits = min(max(-math.floor(math.log10(estimate.se)), 0), 5)

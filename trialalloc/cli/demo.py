@@ -64,7 +64,9 @@ def _run_trial(database: Path) -> "trialalloc.Trial":
         waiting.append(trial.allocate(f"P{number:03}", actor="demo"))
         if len(waiting) > 2:  # outcomes lag two participants behind
             earlier = waiting.pop(0)
-            trial.record_outcome(earlier.participant, _outcome(luck, earlier.arm), actor="demo")
+            trial.record_outcome(
+                earlier.participant, _outcome(luck, str(earlier.arm)), actor="demo"
+            )
     return trial
 
 

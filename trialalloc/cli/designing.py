@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +11,7 @@ import click
 import trialalloc
 from trialalloc.cli import options
 from trialalloc.cli.comparisons import show_calibration, show_simulation
-from trialalloc.cli.output import report, require_writable, writing
+from trialalloc.cli.output import report, require_writable, write_page
 from trialalloc.cli.progress import progress_bar
 
 _NUMBERS = options.Numbers()
@@ -69,11 +68,9 @@ def simulate(
         html = trialalloc.design_report(found, progress=progress) if page else ""
     report(found, as_json, show_simulation)
     if table:
-        with writing(table):
-            found.to_csv(table)
+        found.to_csv(table)
     if page:
-        with writing(page):
-            Path(page).write_text(html, encoding="utf-8")
+        write_page(page, html)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -20,89 +19,95 @@ _CHECKS = {
 
 
 @click.command()
-@options.on_trial
-def status(trial: trialalloc.Trial, as_json: bool) -> None:
-    """Show the counts on each arm."""
-    report(trial.status(), as_json, show_status)
+@options.stacked(options.as_of, options.on_trial_unblinded)
+def status(trial: trialalloc.Trial, as_of: str | None, as_json: bool, **_: Any) -> None:
+    """Show where the trial stands."""
+    report(trial.status(as_of=as_of), as_json, show_status)
 
 
 def show_status(status: trialalloc.Status) -> None:
-    click.echo(
-        f"{status.trial}: {status.allocated} of {status.size} allocated, by {status.policy}."
+    from trialalloc.live.wording import status_in_words
+
+    amended = f", amended {status.amendments} time{'s' * (status.amendments > 1)}" * bool(
+        status.amendments
     )
-    if status.ending:
-        click.echo(
-            f"Enrolment has ended, by {status.ending}. Selected: {status.selected or 'no arm'}."
-        )
-    if status.dropped:
-        click.echo(f"Dropped: {', '.join(status.dropped)}.")
-    if status.advice and not status.ending:
-        paragraph(f"Awaiting a decision (trialalloc decide): {_advice(status.advice)}.")
-    if status.look_due:
-        click.echo("A look is due: trialalloc look")
+    click.echo(
+        f"{status.trial} is {status.phase}: {status.allocated:,} of {status.size:,} allocated, by "
+        f"{status.policy}{amended}."
+    )
+    for line in status_in_words(status):
+        paragraph(line)
     click.echo()
-    records([{"arm": arm, **vars(tally)} for arm, tally in status.arms.items()])
-    click.echo(f"\nReceipt: {status.receipt}")
+    total = "all" if status.arms else "all (blinded)"
+    tallies = [*(status.arms or {}).items(), (total, status.totals)]
+    records([{"arm": arm, **vars(tally)} for arm, tally in tallies])
+    click.echo()
+    for factor, levels in status.factors.items():
+        paragraph(f"By {factor}: {', '.join(f'{level} {n:,}' for level, n in levels.items())}.")
+    click.echo(f"Receipt: {status.receipt}")
 
 
 @click.command()
 @click.argument("participant", required=False)
-@options.on_trial
-def log(trial: trialalloc.Trial, participant: str | None, as_json: bool) -> None:
+@options.on_trial_unblinded
+def log(trial: trialalloc.Trial, participant: str | None, as_json: bool, **_: Any) -> None:
     """List the events, or one participant's."""
     events = trial.log(participant)
     if as_json:
-        report({"trial": trial.name, "events": list(events)}, as_json, print)
-    else:
-        _show_events(events)
-
-
-def _show_events(events: Iterable[trialalloc.Event]) -> None:
+        return report({"trial": trial.name, "events": list(events)}, as_json, print)
     for event in events:
         when = f"{event.time:%Y-%m-%d %H:%M:%S} UTC"
-        click.echo(f"{event.sequence:>5}  {when}  {event.actor}  {in_words(event)}")
+        click.echo(f"{event.sequence:>5}  {when}  {event.actor}  {trialalloc.describe(event)}")
+    return None
 
 
-def in_words(event: trialalloc.Event) -> str:
-    data = event.data
-    match event.kind:
-        case "created":
-            return f"started the trial, with the policy {data['protocol']['policy']['name']}"
-        case "allocated":
-            details = [f"number {data['number']}", *map("=".join, data["factors"].items())]
-            return f"allocated {data['participant']} to {data['arm']} ({', '.join(details)})"
-        case "outcome":
-            return f"recorded {data['participant']} as {data['outcome']}"
-        case "corrected":
-            change = f"from {data['previous']} to {data['outcome']}"
-            return f"corrected {data['participant']} {change}: {event.reason}"
-        case "stopped":
-            return f"asked for an allocation; the policy selected {data['arm']} and ended enrolment"
-        case "look":
-            chances = "; ".join(
-                f"P({claim}): {', '.join(f'{arm} {p:.4f}' for arm, p in by_arm.items())}"
-                for claim, by_arm in data["chances"].items()
+@click.command()
+@click.option("--days", type=float, help="Since allocation.  [default: the protocol's due_days]")
+@options.on_trial
+def overdue(trial: trialalloc.Trial, days: float | None, as_json: bool, **_: Any) -> None:
+    """List those whose outcomes are overdue."""
+    late = trial.overdue(days)
+    rows = [
+        {"participant": each.participant, **each.factors}
+        | {"allocated on": each.allocated_at[:10], "days since": each.days}
+        for each in late
+    ]
+    report({"overdue": late}, as_json, lambda _: records(rows, otherwise="No outcome is overdue."))
+
+
+@click.command()
+@options.on_trial
+def corrections(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
+    """List corrections, and the allocations that saw the old values."""
+
+    def show(found: dict[str, list[trialalloc.Correction]]) -> None:
+        for each in found["corrections"]:
+            change = f"{each.participant} was corrected from {each.previous} to {each.outcome}"
+            seen = ", ".join(each.seen_by) or "nobody"
+            paragraph(
+                f"Event {each.event}: {change}. The old value was known in allocating {seen}."
             )
-            verb = "applied" if data["applied"] else "advised"
-            seen = f"{data['outcomes']} outcomes ({chances or 'too few'})"
-            return f"looked at {seen}, and {verb}: {_advice(data)}"
-        case "decided":
-            verb = "accepted" if data["accepted"] else "declined"
-            return f"{verb} the advice to {_advice(data)}: {event.reason}"
-    return event.kind
+        if not found["corrections"]:
+            click.echo("No outcome has been corrected.")
 
-
-def _advice(found: dict[str, Any]) -> str:
-    steps = [f"drop {arm}" for arm in found["drop"]]
-    steps += [f"stop for {found['ending']}"] * bool(found["ending"])
-    steps += [f"select {found['arm']}"] * bool(found["arm"])
-    return ", ".join(steps) or "continue"
+    report({"corrections": trial.corrections()}, as_json, show)
 
 
 @click.command()
 @click.argument("participant")
-@options.on_trial
-def explain(trial: trialalloc.Trial, participant: str, as_json: bool) -> None:
+@options.stacked(options.reason, options.on_trial)
+def unblind(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
+    """Reveal one participant's arm, in an emergency."""
+    found = trial.unblind(**arguments)
+    other = f", but is recorded as having received {found.received}" * bool(found.received)
+    words = f"{found.participant} was allocated to {click.style(found.arm, bold=True)}{other}."
+    report(found, as_json, lambda _: click.echo(f"{words}\nReceipt: {found.receipt}"))
+
+
+@click.command()
+@click.argument("participant")
+@options.on_trial_unblinded
+def explain(trial: trialalloc.Trial, participant: str, as_json: bool, **_: Any) -> None:
     """Say in plain words why a participant got their arm."""
     report(trial.explain(participant), as_json, show_explanation)
 
@@ -133,12 +138,22 @@ def show_explanation(why: trialalloc.Explanation) -> None:
     help="A receipt kept from an earlier command. Only these can reveal a restored backup.",
 )
 @click.option("--complete", is_flag=True, help="Fail if anything could not be checked.")
-@options.on_trial
+@click.argument("bundle", required=False)
+@options.stacked(options.unblinded, options.database, options.trial_name, options.key_file)
+@options.stacked(options.actor, options.as_json)
 def verify(
-    trial: trialalloc.Trial, receipts: tuple[str, ...], complete: bool, as_json: bool
+    bundle: str | None, receipts: tuple[str, ...], complete: bool, as_json: bool, **where: Any
 ) -> None:
-    """Check the record, and derive every decision again."""
-    verification = trial.verify(receipts)
+    """Check the record, and derive every decision again.
+
+    BUNDLE is a .zip file from export, to check in place of the database.
+    """
+    if bundle is not None:
+        verification = trialalloc.verify_bundle(bundle, receipts)
+    else:
+        keys = (where[key] for key in ("db", "trial", "unblinded", "actor", "key_file"))
+        with options.aiming(where["db"], where["trial"]):
+            verification = options.open_trial(*keys).verify(receipts)
     report(verification, as_json, show_verification)
     if not verification.ok or (complete and not verification.complete):
         raise SystemExit(1)

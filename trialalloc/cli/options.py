@@ -4,7 +4,8 @@ import functools
 import re
 import shlex
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -25,6 +26,16 @@ database = click.option(
 )
 actor = click.option("--actor", metavar="NAME", help="Who the log names.  [default: login name]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+trial_name = click.option("--trial", metavar="NAME", help="Needed if the database holds several.")
+key_file = click.option("--key-file", metavar="FILE", help="If the secret is kept partly outside.")
+reason = click.option("--reason", required=True, help="Why, for the log.")
+unblinded = click.option(
+    "--unblinded", metavar="REASON", help="See the arms of a blinded trial. This is logged."
+)
+as_of = click.option(
+    "--as-of", metavar="EVENT|DATE", help="An event's number or receipt, or a date."
+)
+yes = click.option("--yes", is_flag=True, help="Accept the preview without being asked.")
 page = click.option("--report", "page", metavar="FILE", help="Write a self-contained HTML report.")
 
 
@@ -32,22 +43,40 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-def on_trial(command: Command) -> Command:
-    """Give `command` the open trial, from --db and --trial, and `actor` if it writes."""
-    writes = "actor" in command.__annotations__
+def factors(meaning: str, required: bool = False) -> Callable[[Command], Command]:
+    shape: dict[str, Any] = {"multiple": True, "metavar": "NAME=LEVEL", "callback": pairs}
+    return click.option("--factor", "factors", required=required, help=meaning, **shape)
+
+
+def on_trial(command: Command, may_unblind: bool = False) -> Command:
+    """Give `command` the open trial, from --db and --trial, and the `actor`."""
 
     @functools.wraps(command)
-    def run(db: str, trial: str | None, actor: str | None, **options: Any) -> None:
-        try:
-            opened = trialalloc.Trial.open(db, trial)
-            command(opened, **options, **({"actor": actor} if writes else {}))
-        except TrialallocError as error:
-            raise click.ClickException(_aimed(str(error), db, trial)) from error
+    def run(db: str, trial: str | None, key_file: str | None, **options: Any) -> None:
+        reason = options.pop("unblinded", None)
+        with aiming(db, trial):
+            command(open_trial(db, trial, reason, options["actor"], key_file), **options)
 
-    name = click.option("--trial", metavar="NAME", help="Needed if the database holds several.")
-    # A command that only reads accepts --actor too, so that a script can pass it to them all.
-    who = actor if writes else click.option("--actor", hidden=True)
-    return stacked(database, name, who, as_json)(run)
+    access = [unblinded] * may_unblind
+    return stacked(*access, database, trial_name, key_file, actor, as_json)(run)
+
+
+on_trial_unblinded = functools.partial(on_trial, may_unblind=True)
+
+
+def open_trial(
+    db: str, name: str | None, reason: str | None, actor: str | None, key_file: str | None = None
+) -> "trialalloc.Trial":
+    trial = trialalloc.Trial.open(db, name, key_file=key_file)
+    return trial if reason is None else trial.unblinded(reason, actor=actor)
+
+
+@contextmanager
+def aiming(db: str, trial: str | None) -> Iterator[None]:
+    try:
+        yield
+    except TrialallocError as error:
+        raise click.ClickException(_aimed(str(error), db, trial)) from error
 
 
 def _aimed(message: str, db: str, trial: str | None) -> str:

@@ -1,37 +1,39 @@
 """Printing: JSON for programs; paragraphs and tables for people."""
 
-import dataclasses
-import json
 import shutil
+import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+import trialalloc
+from trialalloc.text import to_json
 
 Value = TypeVar("Value")
 
 
 def report(value: Value, as_json: bool, show: Callable[[Value], None]) -> None:
     if as_json:
-        click.echo(json.dumps(value, default=_plain, indent=2, allow_nan=False))
+        click.echo(to_json(value, indent=2))
     else:
         show(value)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if dataclasses.is_dataclass(value):
-        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
-    return (
-        value.model_dump(mode="json", exclude_none=True)
-        if hasattr(value, "model_dump")
-        else value.tolist()
-    )
+def report_event(event: "trialalloc.Event", as_json: bool) -> None:
+    def show(_: object) -> None:
+        paragraph(f"{event.actor} {trialalloc.describe(event)}")
+        click.echo(f"Receipt: {event.receipt}")
+
+    report(event, as_json, show)
+
+
+def confirmed(yes: bool, as_json: bool) -> bool:
+    """Someone is asked only if they are there to answer."""
+    return yes or (not as_json and sys.stdin.isatty() and click.confirm("Accept?"))
 
 
 def require_writable(file: str | None, *suffixes: str, unless: str | None = None) -> None:
@@ -53,6 +55,11 @@ def writing(file: str) -> Iterator[None]:
         raise click.ClickException(f"Cannot write {file}: {error.strerror}.") from None
 
 
+def write_page(file: str, html: str) -> None:
+    with writing(file):
+        Path(file).write_text(html, encoding="utf-8")
+
+
 def paragraph(text: str, indent: str = "") -> None:
     width = min(shutil.get_terminal_size().columns, 100)
     wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False)
@@ -62,19 +69,27 @@ def paragraph(text: str, indent: str = "") -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Iterable[object]], labels: int = 1) -> None:
     """The first `labels` columns are text; the rest are figures. Nothing is ever cut short."""
-    from rich import box, console, table, text
+    from rich.cells import cell_len
 
-    grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for position, heading in enumerate(headings):
-        grid.add_column(text.Text(heading), justify="left" if position < labels else "right")
-    for row in rows:
-        grid.add_row(*(text.Text(str(cell)) for cell in row))  # Text, so that nothing is markup
-    console.Console(width=100_000).print(grid)
+    lines = [list(headings), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for place, line in enumerate(lines):
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (
+            c + gap if k < labels else gap + c
+            for k, (c, gap) in enumerate(zip(line, gaps, strict=True))
+        )
+        click.secho("  ".join(cells).rstrip(), bold=place == 0 or None)
+        if place == 0:
+            click.echo("-" * (sum(widths) + 2 * len(widths) - 2))
 
 
-def records(rows: Sequence[dict[str, Any]]) -> None:
+def records(rows: Sequence[dict[str, Any]], labels: int = 1, otherwise: str = "") -> None:
     """A table headed by the rows' keys."""
-    table(list(rows[0]), [map(_cell, row.values()) for row in rows])
+    if rows:
+        table(list(rows[0]), [map(_cell, row.values()) for row in rows], labels)
+    else:
+        click.echo(otherwise)
 
 
 def _cell(value: object) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,7 +9,7 @@ import click
 import trialalloc
 from trialalloc.cli import columns, options
 from trialalloc.cli.comparisons import show_endings
-from trialalloc.cli.output import paragraph, records, report, require_writable, table, writing
+from trialalloc.cli.output import paragraph, records, report, require_writable, table, write_page
 from trialalloc.cli.planning import setting
 from trialalloc.cli.progress import progress_bar
 from trialalloc.text import quoted
@@ -35,8 +34,9 @@ STEPS_SHOWN = 30
 @options.effort(runs=1_000)
 @click.option("--bootstrap", default=200, help="Samples behind the intervals; 0 for none.")
 @click.option("--trace", metavar="FILE", help="Write each design's first run, as CSV or xlsx.")
-@options.page
-@options.as_json
+@options.stacked(
+    options.page, options.trial_name, options.unblinded, options.actor, options.as_json
+)
 def replay(file: str, trace: str | None, page: str | None, as_json: bool, **arguments: Any) -> None:
     """Replay a recorded trial under other policies.
 
@@ -46,15 +46,16 @@ def replay(file: str, trace: str | None, page: str | None, as_json: bool, **argu
         raise click.UsageError("Give --policy or --protocol.")
     require_writable(trace, ".csv", ".xlsx", unless=file)
     require_writable(page, ".html", ".htm")
+    name, reason, actor = (arguments.pop(key) for key in ("trial", "unblinded", "actor"))
+    is_trial = name is not None or reason is not None
+    source = options.open_trial(file, name, reason, actor) if is_trial else file
     with progress_bar("Replaying") as progress:
-        replayed = trialalloc.replay(file, **arguments, progress=progress)
+        replayed = trialalloc.replay(source, **arguments, progress=progress)
     report(replayed, as_json, show_replay)
     if trace:
-        with writing(trace):
-            replayed.write_trace(trace)
+        replayed.write_trace(trace)
     if page:
-        with writing(page):
-            Path(page).write_text(trialalloc.replay_report(replayed), encoding="utf-8")
+        write_page(page, trialalloc.replay_report(replayed))
 
 
 def show_read(found: Any) -> None:

@@ -14,7 +14,7 @@ from numba.extending import is_jitted
 from trialalloc.compiled import leaf_kernel
 from trialalloc.decision import passing
 from trialalloc.decision.looks import looks_of
-from trialalloc.decision.registry import installed_policies
+from trialalloc.decision.registry import installed_policy
 from trialalloc.decision.step import NOT_A_DISTRIBUTION, NOT_A_VERDICT, Rules
 from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
 from trialalloc.policy import Advice, Fact, Floats, Policy, Settings, View
@@ -36,7 +36,7 @@ def _settings(policy: Policy, given: dict[str, Any]) -> Settings:
 
 class Design:
     def __init__(self, protocol: Protocol, policy: Policy | None = None) -> None:
-        self.policy = policy = policy or installed_policies()[protocol.policy.name]
+        self.policy = policy = policy or installed_policy(protocol.policy.name)
         if protocol.outcome.type not in policy.outcomes:
             raise InvalidInputError(
                 f"The policy {quoted(policy.name)} cannot use a {protocol.outcome.type} outcome."
@@ -79,9 +79,12 @@ class Design:
             self.constants.flags.writeable = False
 
     def check_fit_for_live_use(self) -> None:
-        if self.protocol.blinded:
+        if self.protocol.blinded and self.deterministic and not self.rules.floor:
+            can = "min_probability" in self.policy.guardrails
             raise InvalidInputError(
-                "This version cannot run a blinded trial: its output shows the arms."
+                f"Under {quoted(self.policy.name)}, one unblinded participant and the outcomes "
+                "could give away everyone's arm. A blinded trial needs "
+                + ("min_probability above 0, under [guardrails]." if can else "another policy.")
             )
         if self.deterministic and self.protocol.guardrails.min_probability is None:
             example = 0.1 if "min_probability" in self.policy.guardrails else 0

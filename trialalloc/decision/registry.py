@@ -47,6 +47,10 @@ def installed_policies() -> Registry:
     return registry
 
 
+def installed_policy(name: str) -> Policy:
+    return installed_policies()[name]
+
+
 def _policies_of(plugin: object) -> list[Policy]:
     manager = manager_of(plugin, hooks)
     policies: list[Policy] = []

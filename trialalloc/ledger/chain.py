@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -23,7 +23,16 @@ from trialalloc.ledger.tables import events, texts, trials
 
 PAGE = 1_000
 
-Row = sa.Row[*tuple[Any, ...]]
+
+class Row(NamedTuple):
+    """An event as it is stored, with its reason. If it was tampered with, any type is possible."""
+
+    sequence: Any
+    body: Any
+    hash: Any
+    salt: Any
+    text: Any
+
 
 _STORED = (
     sa.select(events.c.sequence, events.c.body, events.c.hash, texts.c.salt, texts.c.text)
@@ -68,7 +77,7 @@ def event_at(connection: sa.Connection, trial: str, sequence: int) -> Event:
     row = connection.execute(_ONE, {"trial": trial, "sequence": sequence}).first()
     if row is None:
         raise DatabaseError(f"Event {sequence} is missing. Run: trialalloc verify")
-    return intact_event(row)
+    return intact_event(Row(*row))
 
 
 def intact_event(row: Row) -> Event:
@@ -92,19 +101,19 @@ def last_sequence(connection: sa.Connection, trial: str) -> int:
     return connection.scalar(last) or 0
 
 
-def stray_texts(connection: sa.Connection, trial: str, last: int) -> list[int]:
-    """Reasons that are stored for no event."""
-    stray = sa.select(texts.c.sequence).where(texts.c.trial == trial)
-    return list(connection.scalars(stray.where(~texts.c.sequence.between(1, last))))
+def erase_text(connection: sa.Connection, trial: str, sequence: int) -> bool:
+    own = sa.delete(texts).where(texts.c.trial == trial, texts.c.sequence == sequence)
+    return connection.execute(own).rowcount > 0
 
 
-def stored_rows(database: Database, trial: str, last: int) -> Iterator[Row]:
+def stored_rows(database: Database, trial: str, last: int, after: int = 0) -> Iterator[Row]:
     """The events up to `last`, a page to a transaction, so that writers are not kept waiting."""
-    query = first_page = _STORED.where(events.c.sequence <= last).order_by(events.c.sequence)
+    ordered = _STORED.where(events.c.sequence <= last).order_by(events.c.sequence)
+    query = ordered.where(events.c.sequence > after) if after else ordered
     while True:
         with database.transaction(write=False) as connection:
             rows = connection.execute(query.limit(PAGE), {"trial": trial}).all()
-        yield from rows
+        yield from map(Row._make, rows)
         if len(rows) < PAGE:
             return
-        query = first_page.where(events.c.sequence > rows[-1].sequence)
+        query = ordered.where(events.c.sequence > rows[-1].sequence)

@@ -1,128 +1,119 @@
-"""Connecting to SQLite or PostgreSQL, and transactions that are safe on each."""
+"""Transactions of trialalloc's own that are safe on SQLite and on PostgreSQL."""
 
-import functools
 import os
 import sqlite3
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from trialalloc.errors import DatabaseError
+from trialalloc.errors import BusyError, DatabaseError
+from trialalloc.ledger import engines
 
-Target = str | os.PathLike[str] | sa.URL | sa.Engine
-
-LOCK_WAIT_SECONDS = 60
+# Connection lost or refused; rolled back for a conflict; timed out; shutting down; full up.
+_PASSING_STATES = ("08", "40", "55P03", "57", "53300", "25P03")
 
 
 class Database:
-    def __init__(self, target: Target, *, create: bool = False) -> None:
-        url = target.url if isinstance(target, sa.Engine) else _url_of(target)
+    is_joined = False  # whether commits are a host's to make
+
+    def __init__(self, target: object, *, create: bool = False) -> None:
+        url = target.url if isinstance(target, sa.Engine) else engines.url_of(target)
         backend = url.get_backend_name()
         if backend not in ("sqlite", "postgresql"):
             raise DatabaseError(f"trialalloc runs on SQLite and PostgreSQL, not on {backend}.")
-        self.is_sqlite = backend == "sqlite"
+        self.is_sqlite, self._process = backend == "sqlite", [os.getpid()]
         self.name = str(url.database if self.is_sqlite else url.set(query={}))  # hides a password
         if isinstance(target, sa.Engine):
             self.engine = target
-        else:
-            self.engine = _sqlite(url, create) if self.is_sqlite else _postgresql(url)
-            weakref.finalize(self, self.engine.dispose)
+            return
+        self.engine = (
+            engines.sqlite_engine(url, create) if self.is_sqlite else engines.postgresql_engine(url)
+        )
+        weakref.finalize(self, _dispose, self.engine, self._process)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
         """All or nothing. A reader sees one moment; a writer sees what was committed before it."""
-        try:
-            with self.engine.connect() as connection:
-                if not self.is_sqlite:
-                    level = "READ COMMITTED" if write else "REPEATABLE READ"
-                    connection.execution_options(isolation_level=level)
-                with connection.begin():
-                    self._begin(connection, write)
-                    yield connection
-        except sa.exc.DBAPIError as error:
-            # Without its statement and parameters, which could give away an arm or the secret.
-            raise DatabaseError(self._explain(error.orig)) from None
-        except self.engine.dialect.loaded_dbapi.Error as error:
-            raise DatabaseError(self._explain(error)) from None
+        if self._process != [os.getpid()] and not self.is_sqlite:
+            _dispose(self.engine, self._process)
+        with self.explaining(), self.engine.connect() as connection:
+            if not self.is_sqlite:
+                level = "READ COMMITTED" if write else "REPEATABLE READ"
+                connection.execution_options(isolation_level=level)
+            with connection.begin():
+                self._begin(connection, write)
+                yield connection
 
     def _begin(self, connection: sa.Connection, write: bool) -> None:
-        if not self.is_sqlite:
-            if write:
-                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
-            return
-        driver: Any = connection.connection.driver_connection
-        if getattr(driver, "autocommit", None) is True:  # where commit() does nothing
-            raise DatabaseError("trialalloc cannot commit on a sqlite3 with autocommit=True.")
-        # A host's engine may have issued a plain BEGIN, which takes no lock until the first write.
-        if driver.in_transaction:
-            connection.exec_driver_sql("COMMIT")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        if self.is_sqlite:
+            # A host's engine may have issued a plain BEGIN, which takes no lock until it writes.
+            if sqlite_driver(connection).in_transaction:
+                connection.exec_driver_sql("COMMIT")
+            begin_sqlite(connection, write)
+        elif write:
+            wait = f"'{engines.LOCK_WAIT_SECONDS}s'"
+            connection.exec_driver_sql(
+                f"SELECT set_config('lock_timeout', {wait}, true), "
+                f"set_config('idle_in_transaction_session_timeout', {wait}, true), {DURABLY}"
+            )
 
-    def _explain(self, error: BaseException | None) -> str:
-        cause = str(error).strip().splitlines()[0].rstrip(".")
-        advice = " It is safe to repeat the request." if "lock" in cause else ""
-        return f"Cannot use the database {self.name}: {cause}.{advice}"
-
-
-def _url_of(target: str | os.PathLike[str] | sa.URL) -> sa.URL:
-    if isinstance(target, sa.URL):
-        return target
-    if not isinstance(target, str | os.PathLike):
-        kind = type(target).__name__
-        raise DatabaseError(f"A database is a path, a URL or an Engine, not a {kind}.")
-    text = os.fspath(target)
-    if "://" not in text:
-        return sa.URL.create("sqlite", database=text)
-    try:
-        return sa.make_url(text.replace("postgres://", "postgresql://", 1))
-    except (sa.exc.ArgumentError, ValueError):
-        raise DatabaseError(
-            "The database URL is malformed. It should look like postgresql://user@host/name."
-        ) from None
-
-
-def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
-    if not url.database or url.database == ":memory:":
-        raise DatabaseError("A trial needs a database file, or its record would be lost.")
-    path = Path(url.database).expanduser().absolute()
-    try:
-        if create and not path.exists():
-            path.touch(mode=0o600)  # it will hold the secret
-        found = path.is_file()
-    except OSError as error:
-        raise DatabaseError(f"Cannot use the database {path}: {error.strerror}.") from None
-    if not found:
-        raise DatabaseError(
-            f"There is no database file at {path}. Check the path, or start a trial with: "
-            "trialalloc init PROTOCOL"
-        )
-
-    def connect() -> sqlite3.Connection:
-        address = f"{path.as_uri()}?mode=rw"  # never creates a file
-        connection = sqlite3.connect(address, LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
-        # So that `verify` can read, and report, a row with a damaged byte.
-        connection.text_factory = functools.partial(str, encoding="utf-8", errors="replace")
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Report a failure without its statement and parameters, which could give away an arm."""
         try:
-            # FULL, and the journal's removal is synced too, so a power cut cannot undo a commit.
-            connection.execute("PRAGMA synchronous = EXTRA")
-        except sqlite3.Error:
-            connection.close()
-            raise
-        return connection
+            yield
+        except sa.exc.TimeoutError:
+            failure = self._failure(TimeoutError("every connection is in use"))
+        except sa.exc.DBAPIError as error:
+            failure = self._failure(error.orig)
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            failure = self._failure(error)
+        else:
+            return
+        raise failure from None
 
-    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
+    def _failure(self, error: BaseException | None) -> DatabaseError:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        message = f"Cannot use the database {self.name}: {cause}."
+        state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        if isinstance(error, sqlite3.Error):
+            is_passing = "lock" in cause
+        elif state is None:  # the server never answered
+            is_passing = type(error).__name__ != "ProgrammingError" and "FATAL" not in cause
+            is_passing |= "database system" in cause or "too many" in cause
+        else:
+            is_passing = state.startswith(_PASSING_STATES)
+        if is_passing:
+            return BusyError(f"{message} It is safe to repeat the request.")
+        is_full = "full" in cause or "No space" in cause or "disk I/O" in cause
+        return DatabaseError(message + " Check the disk's space, and then ask again." * is_full)
 
 
-def _postgresql(url: sa.URL) -> sa.Engine:
-    if url.drivername == "postgresql":
-        url = url.set(drivername="postgresql+psycopg")
-    try:
-        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
-    except (ImportError, sa.exc.NoSuchModuleError) as error:
-        raise DatabaseError(
-            f"The PostgreSQL driver is missing ({error}). Install trialalloc's postgres extra."
-        ) from None
+DURABLY = (
+    "set_config('synchronous_commit', "
+    "coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)"
+)
+
+
+def sqlite_driver(connection: sa.Connection) -> Any:
+    driver: Any = connection.connection.driver_connection
+    if getattr(driver, "autocommit", None) is True:  # where commit() does nothing
+        raise DatabaseError("trialalloc cannot commit on a sqlite3 with autocommit=True.")
+    return driver
+
+
+def begin_sqlite(connection: sa.Connection, write: bool) -> None:
+    driver = sqlite_driver(connection)
+    if write:  # so that no stale copy of a reason outlives its redaction
+        driver.execute("PRAGMA secure_delete = ON").close()
+    if not driver.in_transaction:
+        driver.execute("BEGIN IMMEDIATE" if write else "BEGIN").close()
+
+
+def _dispose(engine: sa.Engine, process: list[int]) -> None:
+    """A forked child must neither use its parent's connections, nor close them."""
+    engine.dispose(close=process == [os.getpid()])
+    process[0] = os.getpid()

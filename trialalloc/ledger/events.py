@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 FORMAT = 1
 NO_PREVIOUS = "0" * 64
+ERASED = "[redacted]"
 
 
 class Head(NamedTuple):
@@ -33,8 +34,7 @@ class Event:
     receipt: str
 
 
-def canonical(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+canonical = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 def digest(text: str) -> str:
@@ -70,6 +70,6 @@ def event_of(body: dict[str, Any], hash_: str, reason: str | None) -> Event:
         actor=body["actor"],
         kind=body["kind"],
         data=body["data"],
-        reason=reason,
+        reason=ERASED if reason is None and body["reason"] else reason,
         receipt=Head(body["sequence"], hash_).receipt,
     )

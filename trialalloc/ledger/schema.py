@@ -1,20 +1,28 @@
 """Checking a database's schema version, and bringing it up to date."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
+import trialalloc_migrations
 from trialalloc.errors import DatabaseError
-from trialalloc.ledger.database import Database, Target
+from trialalloc.ledger.database import Database
+from trialalloc.ledger.joining import Target, database_of
 from trialalloc_migrations import HEAD, VERSION_TABLE
 
 _ADVISORY_LOCK = int.from_bytes(b"trialall", signed=True)
 
 
-def upgrade_database(database: Target) -> tuple[str, str]:
-    """Bring the schema up to date, all or nothing. Returns its version before and after."""
-    opened = Database(database)
+def upgrade_database(database: Target, *, create: bool = False) -> tuple[str | None, str]:
+    """Bring the schema up to date, all or nothing. Returns its version before and after.
+
+    With `create`, a database that has no tables of trialalloc's is given them.
+    """
+    opened = database_of(database, create=create)
     with opened.transaction(write=True) as connection:
         _lock(opened, connection)
-        version = _known_version(opened, connection)
+        is_new = create and _version(connection) is None
+        version = None if is_new else _known_version(opened, connection)
         if version != HEAD:
             migrate(connection)
     return version, HEAD
@@ -35,12 +43,26 @@ def create_if_absent(database: Database, connection: sa.Connection) -> None:
     require_current(database, connection)
 
 
-def migrate(connection: sa.Connection, revision: str = HEAD) -> None:
-    from alembic import command, config  # half a second that other commands need not spend
+def not_trialalloc(name: str | None, kind: str, parents: object) -> bool:
+    """For a host's Alembic, as `include_name`: so that autogenerate leaves these tables alone."""
+    return not (kind == "table" and str(name).startswith("trialalloc_"))
 
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", "trialalloc_migrations:.")
-    command.upgrade(settings, revision)
+
+def migrate(connection: sa.Connection, revision: str = HEAD) -> None:
+    # Half a second that other commands need not spend.
+    from alembic.operations import Operations
+    from alembic.runtime.migration import MigrationContext, MigrationStep
+    from alembic.script import ScriptDirectory
+
+    history = ScriptDirectory(trialalloc_migrations.__path__[0])
+
+    def steps(current: tuple[str, ...], _: object) -> list[Any]:
+        scripts = list(history.iterate_revisions(revision, current, implicit_base=True))
+        return [MigrationStep.upgrade_from_script(history.revision_map, s) for s in scripts[::-1]]
+
+    options = {"version_table": VERSION_TABLE, "fn": steps}
+    context = MigrationContext.configure(connection, opts=options)
+    context.run_migrations(op=Operations(context))
 
 
 def _lock(database: Database, connection: sa.Connection) -> None:

@@ -1,44 +1,91 @@
-"""A trial's secret, from which every random number follows."""
+"""A trial's secret, from which every random number follows.
+
+It is the bytes in the database; or, if the trial has a key, their HMAC under that key. So one key
+can serve many trials, and publishing one trial's secret says nothing of the key.
+"""
 
 import hashlib
 import hmac
+import os
 import secrets
+from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 
-from trialalloc.errors import DatabaseError
+from trialalloc.errors import DatabaseError, InvalidInputError
 from trialalloc.ledger import tables
 from trialalloc.ledger.events import canonical
 
+KeyFile = str | os.PathLike[str] | None
+
+SHORTEST_KEY = 32
+NO_KEY = "This trial's secret needs its key: give --key-file, or set TRIALALLOC_KEY."
+_CODE_LETTERS = "23456789BCDFGHJKMNPQRSTVWXZ"  # none that are confused in print, and no words
+
 
 class Secret:
-    def __init__(self, trial: str, key: bytes) -> None:
-        self._trial, self._key = trial, key
+    def __init__(self, trial: str, secret: bytes) -> None:
+        self._trial, self._secret = trial, secret
 
     @classmethod
-    def create(cls, connection: sa.Connection, trial: str) -> Self:
-        key = secrets.token_bytes(32)
-        _unlogged(connection, f"INSERT INTO {tables.secrets} VALUES (?, ?)", trial, key.hex())
-        return cls(trial, key)
+    def create(cls, connection: sa.Connection, trial: str, key: bytes | None) -> Self:
+        store_part(connection, trial, part := secrets.token_hex(32))
+        return cls.of(trial, part, key)
 
     @classmethod
-    def load(cls, connection: sa.Connection, trial: str) -> Self:
-        row = _unlogged(connection, f"SELECT secret FROM {tables.secrets} WHERE trial = ?", trial)
+    def of(cls, trial: str, stored: Any, key: bytes | None) -> Self:
         try:
-            return cls(trial, bytes.fromhex(row[0]))
+            part = bytes.fromhex(stored)
         except (TypeError, ValueError):
             raise DatabaseError("The trial's secret is missing or damaged.") from None
+        return cls(trial, part if key is None else hmac.digest(key, part, "sha256"))
 
     @property
     def commitment(self) -> str:
-        return hashlib.sha256(self._key).hexdigest()
+        return hashlib.sha256(self._secret).hexdigest()
+
+    def revealed(self) -> str:
+        return self._secret.hex()
 
     def uniform(self, purpose: str, number: int) -> float:
         """A number in [0, 1) that nobody can foresee, and that a retry cannot change."""
         message = canonical([self._trial, purpose, number]).encode()
-        bits = int.from_bytes(hmac.digest(self._key, message, "sha256")[:8])
+        bits = int.from_bytes(hmac.digest(self._secret, message, "sha256")[:8])
         return (bits >> 11) / 2**53
+
+    def code(self, number: int) -> str:
+        """A randomisation code. The number makes it unique, and the letters catch a slip in it."""
+        base = len(_CODE_LETTERS)
+        digits = int(self.uniform("code", number) * base**4)
+        return f"R{number:04}-" + "".join(_CODE_LETTERS[digits // base**k % base] for k in range(4))
+
+
+def read_key(file: KeyFile, *, create: bool = False) -> bytes | None:
+    """From the file, or else the environment. With `create`, a file that is absent is made."""
+    file = file or os.environ.get("TRIALALLOC_KEY_FILE")
+    if not file and "TRIALALLOC_KEY" not in os.environ:
+        return None
+    try:
+        if file and create and not Path(file).exists():
+            with open(file, "xb", 0, opener=lambda path, how: os.open(path, how, 0o600)) as new:
+                new.write(secrets.token_hex(32).encode() + b"\n")
+                os.fsync(new.fileno())
+        key = Path(file).read_bytes() if file else os.fsencode(os.environ["TRIALALLOC_KEY"])
+    except OSError as error:
+        raise InvalidInputError(f"Cannot use the key file {file}: {error.strerror}.") from None
+    if len(key.strip()) < SHORTEST_KEY:
+        raise InvalidInputError(f"A key needs at least {SHORTEST_KEY} random characters.")
+    return key.strip()
+
+
+def stored_part(connection: sa.Connection, trial: str) -> Any:
+    row = _unlogged(connection, f"SELECT secret FROM {tables.secrets} WHERE trial = ?", trial)
+    return None if row is None else row[0]
+
+
+def store_part(connection: sa.Connection, trial: str, part: str) -> None:
+    _unlogged(connection, f"INSERT INTO {tables.secrets} VALUES (?, ?)", trial, part)
 
 
 def _unlogged(connection: sa.Connection, statement: str, *values: str) -> Any:

@@ -30,10 +30,20 @@ trials = _table("trials", *_required(sa.Integer, "sequence"), *_required(sa.Text
 participants = _table(
     "participants",
     sa.Column("key", sa.Text, primary_key=True),
-    *_required(sa.Text, "participant", "arm", "factors", "uniforms", "outcome"),
+    *_required(sa.Text, "participant", "code", "arm", "factors", "uniforms", "allocated_at"),
+    *_required(sa.Text, "outcome", "flags"),
     *_required(sa.Integer, "number", "allocated_in", "changed_in"),
-    sa.Column("reported_in", sa.Integer),
+    sa.Column("occurred", sa.Text),
+    sa.Column("outcome_in", sa.Integer),
+    sa.Column("heard_in", sa.Integer),
     sa.UniqueConstraint("trial", "number", name="trialalloc_participants_number"),
     sa.Index("trialalloc_participants_changed", "trial", "changed_in"),
 )
 memory = _table("memory", *_required(sa.Integer, "sequence"), *_required(sa.LargeBinary, "numbers"))
+tokens = _table(
+    "tokens",
+    sa.Column("digest", sa.Text, primary_key=True),
+    *_required(sa.Text, "name", "role", "site"),
+    *_required(sa.Integer, "revoked"),
+    sa.Index("trialalloc_tokens_digest", "digest", unique=True),
+)

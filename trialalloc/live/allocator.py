@@ -1,18 +1,16 @@
 """One allocation: from the stored state, through the decision step, to a recorded arm."""
 
-import threading
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from trialalloc.decision.step import draw
-from trialalloc.errors import DatabaseError, WaitError
+from trialalloc.errors import WaitError
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.secret import Secret
+from trialalloc.live import kinds
 from trialalloc.live.charter import Charter
 from trialalloc.live.decider import Decider
-from trialalloc.live.state import ALLOCATED, STOPPED
+from trialalloc.live.participant import enrolled
 from trialalloc.live.store import Store
 from trialalloc.policy import STOP, WAIT
 from trialalloc.text import quoted
@@ -20,38 +18,63 @@ from trialalloc.text import quoted
 
 class Allocator:
     def __init__(self, charter: Charter) -> None:
-        self._charter = charter
-        self._decider = Decider(charter.design())
-        self.lock = threading.Lock()  # for the decider's arrays
+        self.charter, self._design = charter, charter.design()
+        self._spare = [Decider(self._design)]  # no lock, which a fork could leave held
 
     def allocate(
-        self, store: Store, participant: str, factors: dict[str, str], actor: str
+        self, store: Store, secret: Secret, request: dict[str, Any], reason: str | None
     ) -> Event:
-        """Record the next decision: an allocation, or the policy's stopping of the trial."""
-        decider, number = self._decider, store.state.allocated + 1
-        secret = Secret.load(store.connection, store.trial)
-        if secret.commitment != self._charter.commitment:
-            raise DatabaseError("The trial's secret has been replaced. Run: trialalloc verify")
+        """Record the next decision: an allocation, or the policy's stopping of the trial.
+
+        `request` has the `participant`, their `factors`, and the arms `unavailable` to them.
+        """
+        try:
+            decider = self._spare.pop()
+        except IndexError:
+            decider = Decider(self._design)
+        try:
+            return self._allocate(decider, store, secret, request, reason)
+        finally:
+            self._spare.append(decider)
+
+    def _allocate(
+        self,
+        decider: Decider,
+        store: Store,
+        secret: Secret,
+        request: dict[str, Any],
+        reason: str | None,
+    ) -> Event:
+        state, factors, number = store.state, request["factors"], store.state.allocated + 1
+        refusal = f"{quoted(request['participant'])} was not allocated:"
+        barred = state.short_of(factors).union(request["unavailable"])
+        if (
+            len(set(state.offered(self.charter.protocol)) - barred)
+            < 1 + self.charter.protocol.blinded
+        ):
+            blind = ", since a blinded trial needs two" * self.charter.protocol.blinded
+            raise WaitError(f"{refusal} too few arms are available to them{blind}.")
         if decider.has_memory:
             decider.catch_up(store.changed_since(decider.restore(store.recall())))
-        uniforms = policy_uniforms(secret, decider.design.prepared.uniforms, number)
-        verdict, grounds = decider.decide(store.state, factors, list(uniforms.values()))
+        uniforms = policy_uniforms(secret, self._design.prepared.uniforms, number)
+        verdict, grounds = decider.decide(state, factors, list(uniforms.values()), barred)
+        if verdict == STOP and barred:  # a passing shortage must not end the trial
+            verdict, grounds = decider.decide(state, factors, list(uniforms.values()))
+            if verdict != STOP:
+                raise WaitError(f"{refusal} the policy needs an arm that is not available to them.")
         if verdict == WAIT:
-            pending = sum(counts["pending"] for counts in store.state.counts.values())
             raise WaitError(
-                f"{quoted(participant)} was not allocated: the policy is waiting for outcomes "
-                f"({pending} pending). Record them, then ask again."
+                f"{refusal} the policy is waiting for outcomes ({state.allocated - state.heard} "
+                f"pending){', or for an arm to be available' * bool(barred)}. Ask again later."
             )
-        kind = STOPPED if verdict == STOP else ALLOCATED
-        uniform = deciding_uniform(secret, kind, number)
-        decision = {**self._charter.provenance, **grounds}
-        decision |= {"policy_uniforms": uniforms, "uniform": uniform}
-        data = {"number": number, "factors": factors, "arm": arm_of(decision), "decision": decision}
-        if kind == ALLOCATED:
-            data = {"participant": participant, **data}
-        event, enrolled = store.record(kind, data, actor)
+        kind = kinds.STOPPED if verdict == STOP else kinds.ALLOCATED
+        decision = self.charter.provenance | grounds | {"policy_uniforms": uniforms}
+        decision["uniform"] = deciding_uniform(secret, kind, number)
+        data = {"factors": factors} if verdict == STOP else request | {"code": secret.code(number)}
+        data |= {"number": number, "arm": arm_of(decision), "decision": decision}
+        event = store.record(kind, data, reason)
         if decider.has_memory:
-            decider.catch_up([enrolled] if enrolled else [])
+            decider.catch_up([] if verdict == STOP else [enrolled(event)])
             store.remember(decider.memory)
         return event
 
@@ -61,9 +84,9 @@ def policy_uniforms(secret: Secret, purposes: Iterable[str], number: int) -> dic
 
 
 def deciding_uniform(secret: Secret, kind: str, number: int) -> float:
-    return secret.uniform("selection" if kind == STOPPED else "allocation", number)
+    return secret.uniform("selection" if kind == kinds.STOPPED else "allocation", number)
 
 
 def arm_of(decision: dict[str, Any]) -> str:
     arms, probabilities = zip(*decision["probabilities"].items(), strict=True)
-    return str(arms[draw(np.array(probabilities, np.float64), decision["uniform"])])
+    return str(arms[draw(probabilities, decision["uniform"])])  # type: ignore[arg-type]

@@ -12,13 +12,16 @@ from trialalloc.decision.design import Design
 from trialalloc.decision.passing import by_reference
 from trialalloc.decision.step import Rules, step, within_batch
 from trialalloc.errors import DatabaseError
-from trialalloc.live.state import Participant, State
+from trialalloc.ledger.secret import Secret
+from trialalloc.live.participant import Participant
+from trialalloc.live.state import State
 from trialalloc.live.store import Memory
 from trialalloc.live.tallies import as_seen
 from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Advice, Fact, Floats, View
 from trialalloc.protocol import outcomes
 
 _STORED_AS = "<f8"
+_OPEN_SECRET = Secret("", b"")  # for those allocated elsewhere, or under another policy
 
 
 @leaf_kernel
@@ -74,9 +77,9 @@ class Decider:
         for person in changed:
             if person.allocated_in > self._seen:
                 facts[person.allocated_in] = self._fact(ASSIGNED, person)
-            if person.reported_in is not None and person.reported_in > self._seen:
-                kind = MISSING if person.outcome == outcomes.MISSING else OBSERVED
-                facts[person.reported_in] = self._fact(kind, person)
+            if person.heard_in is not None and person.heard_in > self._seen:
+                kind = MISSING if person.heard == outcomes.MISSING else OBSERVED
+                facts[person.heard_in] = self._fact(kind, person)
         with self.design.blaming_policy():
             for sequence in sorted(facts):
                 self.design.observe(facts[sequence], self._view.constants, self._view.memory)
@@ -91,15 +94,15 @@ class Decider:
     ) -> tuple[int, dict[str, Any]]:
         """The verdict on the next participant, and the grounds for it as the ledger keeps them."""
         design, advice, rules = self.design, self._advice, self.design.rules
-        unavailable = {*unavailable, *state.dropped}
+        available = [arm for arm in state.offered(design.protocol) if arm not in unavailable]
         counts = state.known_about(factors)
         number = 1 + sum(arm["allocated"] for arm in counts.values())
         if within_batch(rules, number):
-            counts = state.batches[state.stratum(factors)]
+            counts = state.batches.get(state.stratum(factors), counts)
         for arm, k in self._arms.items():
             self._rows[k] = (
                 *as_seen(counts[arm], design.protocol.outcome.sign),
-                arm not in unavailable,
+                arm in available,
             )
         self._view.margins.fill(0)
         for f, (factor, levels) in enumerate(self._levels.items()):
@@ -120,7 +123,7 @@ class Decider:
         return verdict, {
             "update_every": rules.update_every,
             "counts": counts,
-            "available": [arm for arm in self._arms if arm not in unavailable],
+            "available": available,
             "scores": self._by_arm(advice.scores),
             "policy_probabilities": None if in_burn_in else self._by_arm(advice.probabilities),
             "probabilities": self._by_arm(self._final),
@@ -137,9 +140,15 @@ class Decider:
         return isinstance(memory.numbers, bytes) and len(memory.numbers) == self._view.memory.nbytes
 
     def _fact(self, kind: int, person: Participant) -> Fact:
-        value = self.design.protocol.outcome.value(person.outcome) if kind == OBSERVED else 0.0
-        levels, uniforms = self._positions(person.factors), np.array(person.uniforms, np.float64)
-        return Fact(kind, person.number, self._arms[person.arm], value, levels, uniforms)
+        value = self.design.protocol.outcome.value(person.heard) if kind == OBSERVED else 0.0
+        uniforms = [
+            person.uniforms[purpose]
+            if purpose in person.uniforms
+            else _OPEN_SECRET.uniform(purpose, person.number)
+            for purpose in self.design.prepared.uniforms
+        ]
+        levels = self._positions(person.factors)
+        return Fact(kind, person.number, self._arms[person.arm], value, levels, np.array(uniforms))
 
     def _positions(self, factors: Mapping[str, str]) -> Any:
         return np.array([levels[factors[name]] for name, levels in self._levels.items()], np.int64)

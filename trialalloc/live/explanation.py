@@ -77,6 +77,8 @@ def _reasons(
         yield f"A {protocol.outcome.better} outcome is better."
     if within := protocol.guardrails.adapt_within:
         yield f"Only participants with the same {' and '.join(within)} count here."
+    if gone := [arm for arm in protocol.arms if arm not in decision["available"]]:
+        yield f"Dropped, or not available to this participant: {' and '.join(gone)}."
     if proposed is None:
         first = f"{protocol.guardrails.burn_in}{' such' * bool(within)}"
         yield (
@@ -85,8 +87,6 @@ def _reasons(
         )
         return
     yield from rule
-    if gone := [arm for arm in protocol.arms if arm not in decision["available"]]:
-        yield f"An interim look had dropped {' and '.join(gone)}."
     if decision["update_every"] > 1:
         yield (
             f"The chances are updated only every {decision['update_every']} participants, so the "

@@ -4,6 +4,7 @@ import copy
 import logging
 import threading
 import time
+from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 
 from trialalloc.ledger.events import Event
@@ -21,30 +22,29 @@ class Specification:
 
 
 class Observers:
-    def __init__(self, wanted: bool) -> None:
-        self._entries = entry_points(group="trialalloc.observers") if wanted else ()
+    def __init__(self) -> None:
+        self._entries = entry_points(group="trialalloc.observers")
 
-    def tell(self, trial: str, event: Event) -> None:
+    def tell(self, trial: str, events: list[Event], shown: Callable[[Event], Event]) -> None:
         """Each runs on a thread, so that one that hangs cannot keep an arm from being shown."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        threads = [
-            threading.Thread(
-                None, _tell, entry.name, (entry, trial, copy.deepcopy(event)), daemon=True
+        deadline, threads = time.monotonic() + PATIENCE_SECONDS, []
+        for entry in self._entries:
+            own = copy.deepcopy(list(map(shown, events)))
+            threads.append(
+                threading.Thread(None, _tell, entry.name, (entry, trial, own), daemon=True)
             )
-            for entry in self._entries
-        ]
-        for thread in threads:
-            thread.start()
+            threads[-1].start()
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
             if thread.is_alive():
-                logger.warning(
-                    "The observer %s is still busy with event %d.", thread.name, event.sequence
-                )
+                last = events[-1].sequence
+                logger.warning("The observer %s is still busy with event %d.", thread.name, last)
 
 
-def _tell(entry: EntryPoint, trial: str, event: Event) -> None:
-    try:
-        manager_of(entry.load(), Specification).hook.event_committed(trial=trial, event=event)
-    except (Exception, SystemExit) as error:
-        logger.warning("The observer %s failed on event %d: %r", entry.name, event.sequence, error)
+def _tell(entry: EntryPoint, trial: str, events: list[Event]) -> None:
+    for event in events:
+        try:
+            manager_of(entry.load(), Specification).hook.event_committed(trial=trial, event=event)
+        except (Exception, SystemExit) as error:
+            place = event.sequence
+            logger.warning("The observer %s failed on event %d: %r", entry.name, place, error)

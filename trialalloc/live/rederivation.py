@@ -7,76 +7,79 @@ from typing import Any
 from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.secret import Secret
+from trialalloc.live import kinds
 from trialalloc.live.allocator import arm_of, deciding_uniform, policy_uniforms
 from trialalloc.live.charter import Charter
 from trialalloc.live.decider import Decider
 from trialalloc.live.interim import findings
-from trialalloc.live.state import ALLOCATED, CORRECTED, DECIDED, LOOKED, STOPPED, Participant, State
+from trialalloc.live.participant import Participant
+from trialalloc.live.state import Fold
 from trialalloc.policy import ALLOCATE, STOP
-from trialalloc.text import fold, quoted
+from trialalloc.text import quoted
 
 # Another CPU, or another state of a cache, may round differently.
 PROBABILITY_TOLERANCE = 1e-9
 SCORE_TOLERANCE = 1e-5
 
-Report = Callable[[str, str], None]  # the name of a check, and a problem that it found
+Report = Callable[[str, str, str], None]  # a check, a place, and a problem that could unblind
 
 
 class Rederivation:
-    def __init__(self, created: Event, secret: Secret | None, report: Report) -> None:
-        self.state = State()
-        self.state.apply(created, None)
-        self.participants: dict[str, Participant] = {}
-        self.decisions = 0
-        self.memory_is_stored = False
-        self._charter, self._secret, self._report = Charter.of(created.data), secret, report
-        self._unseen: dict[str, Participant] = {}  # changes that policy memory has yet to take in
+    def __init__(self, secret: Secret | None, report: Report) -> None:
+        self.fold, self.decisions, self.memory_is_stored = Fold(), 0, False
         self.decider: Decider | None = None
-        self.why_not_derived = ""
-        try:
-            self.decider = Decider(self._charter.design())
-        except PolicyError as error:
-            self.why_not_derived = str(error)
-        except InvalidInputError as error:
-            report("derivation", f"Event 1 has a protocol that its policy refuses: {error}")
-        if min(self._charter.policy_revision, self._charter.rules_revision) < 1:
-            report("derivation", "Event 1 names a revision that cannot exist.")
-        if secret is None or secret.commitment != self._charter.commitment:
-            report("draws", "The secret is missing, or is not the one that event 1 committed to.")
-            self._secret = None
+        self.why_not_derived: list[str] = []
+        self._secret, self._report, self._absence = secret, report, ""
+        self._unseen: dict[str, Participant] = {}  # changes that policy memory has yet to take in
 
     def add(self, event: Event) -> None:
-        is_decision = event.kind in (ALLOCATED, STOPPED)
+        is_decision = event.kind in kinds.DECISIONS
         if is_decision:
             self.decisions += 1
             self._check_draw(event)
             self._catch_up()
             self._check_derivation(event)
-        elif event.kind in (LOOKED, DECIDED):
+        elif event.kind in (kinds.LOOKED, kinds.DECIDED):
             self._check_look(event)
-        subject = self.participants.get(fold(event.data.get("participant", "")))
-        if changed := self.state.apply(event, subject):
-            self.participants[changed.key] = self._unseen[changed.key] = changed
-        if event.kind == CORRECTED:
+        elif event.kind in kinds.CHARTERS:
+            self._adopt(event)
+        person, rewrites = self.fold.add(event)
+        if person:
+            self._unseen[person.key] = person
+            is_new = event.kind in kinds.ENROLMENTS
+            if is_new and self._secret and person.code != self._secret.code(person.number):
+                self._fail("draws", event, "its code does not follow from the secret")
+        if rewrites:
             self.memory_is_stored = False
         elif is_decision:
             self._catch_up()
+
+    def _adopt(self, event: Event) -> None:
+        self._charter, self.decider = Charter.of(event), None
+        if min(event.data["policy_revision"], event.data["rules_revision"]) < 1:
+            self._fail("derivation", event, "it names a revision that cannot exist")
+        try:
+            self.decider = Decider(self._charter.design())
+        except PolicyError as error:
+            self._absence = str(error)
+        except InvalidInputError as error:
+            self._fail("derivation", event, f"its policy refuses its protocol: {error}")
 
     def _catch_up(self) -> None:
         if self.decider and self.decider.has_memory:
             if not self.memory_is_stored:
                 self.decider.restore(None)
-                self._unseen.update(self.participants)
+                self._unseen.update(self.fold.people)
             self.decider.catch_up(self._unseen.values())
             self.memory_is_stored = True
         self._unseen.clear()
 
     def _check_look(self, event: Event) -> None:
-        protocol = self._charter.protocol
-        if event.kind == DECIDED:
-            expected = {"accepted": event.data["accepted"], **(self.state.advice or {})}
+        protocol, state = self._charter.protocol, self.fold.state
+        if event.kind == kinds.DECIDED:
+            expected = {"accepted": event.data["accepted"], **(state.advice or {})}
         else:
-            expected = findings(protocol, self.state) if self.state.is_look_due(protocol) else {}
+            expected = findings(protocol, state) if state.is_look_due(protocol) else {}
         if not _agree(event.data, expected, PROBABILITY_TOLERANCE):
             self._fail("derivation", event, "it does not follow from the stopping rules")
 
@@ -85,40 +88,47 @@ class Rederivation:
         if arm_of(decision) != data["arm"]:
             self._fail("draws", event, "the arm is not the one that its random number selects")
         if secret := self._secret:
-            number, extras = self.state.allocated + 1, decision["policy_uniforms"]
+            number, extras = self.fold.state.allocated + 1, decision["policy_uniforms"]
             genuine = deciding_uniform(secret, event.kind, number)
             if decision["uniform"] != genuine or extras != policy_uniforms(secret, extras, number):
                 self._fail("draws", event, "its random number does not follow from the secret")
 
     def _check_derivation(self, event: Event) -> None:
-        decision, protocol = event.data["decision"], self._charter.protocol
-        expected = self._charter.provenance
-        if decision["update_every"] == 1:
-            expected["counts"] = self.state.known_about(event.data["factors"])
-        if self.state.allocated >= protocol.size:
+        decision, factors = event.data["decision"], event.data["factors"]
+        protocol, state, expected = (
+            self._charter.protocol,
+            self.fold.state,
+            self._charter.provenance,
+        )
+        if state.allocated >= protocol.size:
             self._fail("derivation", event, "the trial was already full")
-        if self.state.is_look_due(protocol):
+        if state.is_look_due(protocol):
             self._fail("derivation", event, "a look was due first")
-        if list(decision["probabilities"]) != list(protocol.arms):
+        if tuple(decision["probabilities"]) != protocol.arms:
             self._fail("derivation", event, "its arms are not the protocol's")
         if self.decider:
-            purposes = self.decider.design.prepared.uniforms
+            stops, purposes = event.kind == kinds.STOPPED, self.decider.design.prepared.uniforms
+            barred = () if stops else state.short_of(factors).union(event.data["unavailable"])
             uniforms = [decision["policy_uniforms"][purpose] for purpose in purposes]
-            verdict, grounds = self.decider.decide(self.state, event.data["factors"], uniforms)
-            if verdict != (STOP if event.kind == STOPPED else ALLOCATE):
+            verdict, grounds = self.decider.decide(state, factors, uniforms, barred)
+            if verdict != (STOP if stops else ALLOCATE):
                 self._fail("derivation", event, f"the policy would not have {event.kind} here")
                 return
-            expected |= grounds
+            expected = expected | grounds
+        else:
+            self.why_not_derived += [self._absence] * (self._absence not in self.why_not_derived)
+            if decision["update_every"] == 1:
+                expected = expected | {"counts": state.known_about(factors)}
         for key, value in expected.items():
             tolerance = SCORE_TOLERANCE if key == "scores" else PROBABILITY_TOLERANCE
-            if not _agree(decision[key], value, tolerance):
+            if decision[key] != value and not _agree(decision[key], value, tolerance):
                 problem = f"it records {key} of {decision[key]!r}, but they should be {value!r}"
                 self._fail("derivation", event, problem)
                 return
 
     def _fail(self, check: str, event: Event, problem: str) -> None:
         subject = quoted(str(event.data.get("participant", event.kind)))
-        self._report(check, f"Event {event.sequence} ({subject}): {problem}.")
+        self._report(check, f"Event {event.sequence} ({subject})", problem)
 
 
 def _agree(recorded: Any, derived: Any, tolerance: float) -> bool:

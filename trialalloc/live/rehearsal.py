@@ -13,7 +13,9 @@ from trialalloc.decision.design import Design
 from trialalloc.ledger.events import Event
 from trialalloc.live.decider import Decider
 from trialalloc.live.explanation import situation_of
-from trialalloc.live.state import ALLOCATED, CREATED, REPORTED, Participant, State
+from trialalloc.live.kinds import ALLOCATED, CREATED, REPORTED
+from trialalloc.live.participant import Participant
+from trialalloc.live.state import Fold
 from trialalloc.policy import STOP, WAIT, Situation, View
 from trialalloc.protocol import Protocol
 from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
@@ -51,8 +53,8 @@ class _Watched(Decider):
 
 class Rehearsal:
     def __init__(self, design: Design) -> None:
-        self.design, self.state, self._decider = design, State(), _Watched(design)
-        self._people: dict[str, Participant] = {}
+        self.design, self._fold, self._decider = design, Fold(), _Watched(design)
+        self.state, self._people = self._fold.state, self._fold.people
         self._history: list[tuple[str, dict[str, Any]]] = []
         self._levels: dict[str, str] = {}  # of the participant who is waiting
         self._uniforms: list[float] = []
@@ -78,14 +80,17 @@ class Rehearsal:
             if verdict != WAIT:
                 (arm,) = luck.choices(protocol.arms, list(grounds["probabilities"].values()))
                 number = self.state.allocated + 1
-                decision = grounds | {"policy_uniforms": dict(enumerate(self._uniforms))}
+                drawn = dict(zip(self.design.prepared.uniforms, self._uniforms, strict=True))
+                decision = grounds | {"policy_uniforms": drawn}
                 who = {"participant": str(number), "number": number, "factors": self._levels}
-                self._add(ALLOCATED, who | {"arm": arm, "decision": decision})
+                self._add(ALLOCATED, who | {"arm": arm, "code": "", "decision": decision})
             while self.pending and (not untidy or luck.random() < 0.45):
                 person = luck.choice(self.pending)
                 lost = untidy and luck.random() < 0.15
                 outcome = MISSING if lost else random_outcome(protocol, luck, person.arm)
-                self._add(REPORTED, {"participant": person.key, "outcome": outcome})
+                self._add(
+                    REPORTED, {"participant": person.key, "outcome": outcome, "occurred": None}
+                )
 
     def decide(self, unavailable: Collection[str] = ()) -> Answer:
         verdict, grounds = self._decider.decide(
@@ -132,11 +137,9 @@ class Rehearsal:
 
     def _add(self, kind: str, data: dict[str, Any]) -> None:
         self._history.append((kind, data))
-        event = Event(len(self._history), datetime.now(UTC), "", kind, data, None, "")
-        if person := self.state.apply(event, self._people.get(data.get("participant", ""))):
-            self._people[person.key] = person
-            if self._decider.has_memory:
-                self._decider.catch_up([person])
+        event = Event(len(self._history), datetime.now(UTC), "", kind, data, None, "-")
+        if (person := self._fold.add(event)[0]) and self._decider.has_memory:
+            self._decider.catch_up([person])
 
 
 def random_outcome(protocol: Protocol, luck: random.Random, arm: str) -> str:

@@ -1,9 +1,13 @@
 """What a trial's methods return."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from trialalloc.protocol import Tally
+
+# A field that a view may lack, and that JSON then leaves out.
+ABSENT_IF_NONE = {"absent": None}
 
 
 @dataclass(frozen=True)
@@ -11,10 +15,28 @@ class Allocation:
     """What a recruiter may see: no probabilities, which would help them to guess the next arm."""
 
     participant: str
-    arm: str
+    arm: str | None = field(metadata=ABSENT_IF_NONE)  # None if the trial is blinded
+    code: str | None = field(metadata=ABSENT_IF_NONE)  # None if it is not
     number: int
     receipt: str
     repeated: bool = field(default=False, compare=False)  # it was already on the record
+
+
+class Sealed(Allocation):
+    """An allocation in a host's transaction. It does not hold the arm, but fetches it from the
+    record, and so only once the host has committed."""
+
+    def __init__(self, allocation: Allocation, fetch: Callable[[], str | None]) -> None:
+        vars(self).update(vars(allocation), _fetch=fetch)
+        del vars(self)["arm"]
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "arm":
+            raise AttributeError(name)
+        return vars(self).setdefault(name, self._fetch())
+
+    def __repr__(self) -> str:
+        return f"<Allocation {self.number}, of {self.participant!r}>"
 
 
 @dataclass(frozen=True)
@@ -30,11 +52,52 @@ class Status:
     trial: str
     policy: str
     size: int
+    phase: str  # enrolling, paused, full, stopped, closed or locked
+    amendments: int
     allocated: int
-    selected: str | None  # when enrolment ended
-    ending: str | None  # why: "selection" by the policy, or what a look found
-    dropped: list[str]
+    totals: Tally
+    overdue: int | None  # None if the protocol does not say when outcomes are due
+    flags: dict[str, int]  # participants randomised in error, withdrawn, and so on
+    factors: dict[str, dict[str, int]]  # participants, by factor and level
     look_due: bool
-    advice: dict[str, Any] | None  # from a look, awaiting a decision: drop, ending and arm
-    arms: dict[str, Tally]
+    receipt: str
+    # A blinded view has none of the rest.
+    arms: dict[str, Tally] | None = field(default=None, metadata=ABSENT_IF_NONE)
+    selected: str | None = field(default=None, metadata=ABSENT_IF_NONE)  # when enrolment ended
+    ending: str | None = field(
+        default=None, metadata=ABSENT_IF_NONE
+    )  # why: "selection" by the policy, or what a look found
+    dropped: list[str] | None = field(default=None, metadata=ABSENT_IF_NONE)
+    unavailable: list[dict[str, Any]] | None = field(
+        default=None, metadata=ABSENT_IF_NONE
+    )  # each an `arm`, and `where`
+    advice: dict[str, Any] | None = field(
+        default=None, metadata=ABSENT_IF_NONE
+    )  # from a look: drop, ending and arm
+
+
+@dataclass(frozen=True)
+class Overdue:
+    participant: str
+    factors: dict[str, str]
+    allocated_at: str
+    days: int  # since then
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A change to an outcome, and the allocations that were decided on its earlier value."""
+
+    participant: str
+    event: int
+    previous: str
+    outcome: str
+    seen_by: list[str]
+
+
+@dataclass(frozen=True)
+class Unblinding:
+    participant: str
+    arm: str
+    received: str | None  # if that was something else
     receipt: str

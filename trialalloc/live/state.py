@@ -1,144 +1,187 @@
-"""What the events add up to. Live writes and `verify` fold them with the same function."""
+"""What the events add up to. Live writes, `verify` and every report fold them with this."""
 
 import bisect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from trialalloc.ledger.events import Event, canonical
-from trialalloc.live import tallies
+from trialalloc.live import kinds, tallies
+from trialalloc.live.participant import Participant, changed, enrolled, rewrites_history
 from trialalloc.live.tallies import Totals
 from trialalloc.protocol import Protocol
-from trialalloc.protocol.outcomes import PENDING
 from trialalloc.text import fold
 
-CREATED: Final = "created"
-ALLOCATED: Final = "allocated"
-REPORTED: Final = "outcome"
-CORRECTED: Final = "corrected"
-STOPPED: Final = "stopped"
-LOOKED: Final = "look"
-DECIDED: Final = "decided"
+OPEN: Final = "open"
+# For each event: the phases in which it can come, and the one that it begins.
+PHASES: dict[str, tuple[tuple[str, ...], str]] = {
+    kinds.PAUSED: ((OPEN,), kinds.PAUSED),
+    kinds.RESUMED: ((kinds.PAUSED,), OPEN),
+    kinds.CLOSED: ((OPEN, kinds.PAUSED), kinds.CLOSED),
+    kinds.LOCKED: ((kinds.CLOSED,), kinds.LOCKED),
+    kinds.UNLOCKED: ((kinds.LOCKED,), kinds.CLOSED),
+}
 
-
-class Participant(NamedTuple):
-    key: str  # the same for every spelling of `participant`
-    participant: str
-    number: int
-    arm: str
-    factors: dict[str, str]
-    uniforms: list[float]  # those that the policy was given
-    outcome: str
-    # Sequence numbers of events. A corrected outcome keeps its place in the order of reporting.
-    allocated_in: int
-    reported_in: int | None
-    changed_in: int
+Everyone = Callable[[], Iterable[Participant]]
 
 
 @dataclass
 class State:
+    charter: str = ""  # the receipt of the event that holds the protocol in force
+    amendments: int = 0
+    phase: str = OPEN
+    allocated: int = 0
     counts: dict[str, Totals] = field(default_factory=dict)  # by arm
+    flags: dict[str, int] = field(default_factory=dict)  # how many participants have each
     margins: dict[str, Any] = field(default_factory=dict)  # [factor][level][arm]
-    selected: str | None = None  # when the trial stopped
-    ending: str | None = None  # why it stopped
-    dropped: list[str] = field(default_factory=list)
-    looked_at: int = 0  # the most outcomes that a look has seen
-    look_again: bool = False  # a correction has voided the latest look's advice
-    advice: dict[str, Any] | None = None  # from the latest look, until someone decides on it
+    shortages: list[dict[str, Any]] = field(default_factory=list)  # each an `arm`, and `where`
+    # What the policy learns from.
     within: list[str] = field(default_factory=list)  # the factors whose strata adapt separately
     strata: dict[str, dict[str, Totals]] = field(default_factory=dict)  # [stratum][arm]
     batches: dict[str, Any] = field(default_factory=dict)  # [stratum]: what its batch began with
+    heard: int = 0  # outcomes, missing ones included
+    # Interim looks, and the end of enrolment.
+    selected: str | None = None
+    ending: str | None = None
+    dropped: list[str] = field(default_factory=list)
+    looked_at: int = 0  # the most outcomes that a look has seen
+    look_again: bool = False  # the latest look's advice has been voided
+    advice: dict[str, Any] | None = None  # from the latest look, until someone decides on it
 
     def stratum(self, factors: Mapping[str, str]) -> str:
-        return canonical([factors[name] for name in self.within])
+        return canonical([factors[name] for name in self.within]) if self.within else ""
 
     def known_about(self, factors: Mapping[str, str]) -> dict[str, dict[str, Any]]:
         """By arm, a summary of the participants from whom someone with these levels learns."""
-        counts = (
-            self.strata.get(self.stratum(factors), self._blank()) if self.within else self.counts
-        )
+        counts = self.strata.get(self.stratum(factors)) or self._blank()
         return {arm: tallies.summary(totals) for arm, totals in counts.items()}
 
-    @property
-    def allocated(self) -> int:
-        return sum(counts["allocated"] for counts in self.counts.values())
+    def known_overall(self) -> dict[str, dict[str, Any]]:
+        strata = [self._blank(), *self.strata.values()]
+        return {arm: tallies.summary(tallies.pooled(s[arm] for s in strata)) for arm in self.counts}
 
-    @property
-    def reported(self) -> int:
-        return self.allocated - sum(counts["pending"] for counts in self.counts.values())
+    def offered(self, protocol: Protocol) -> list[str]:
+        """The arms that neither the protocol nor a look has dropped."""
+        arms = zip(protocol.arms, protocol.open_arms, strict=True)
+        return [arm for arm, is_open in arms if is_open and arm not in self.dropped]
+
+    def short_of(self, factors: Mapping[str, str]) -> set[str]:
+        """The arms that are, for now, not available to someone with these levels."""
+        return {s["arm"] for s in self.shortages if s["where"].items() <= factors.items()}
 
     def is_look_due(self, protocol: Protocol) -> bool:
-        schedule = protocol.stopping.schedule(protocol.size) if protocol.stopping else []
+        if not protocol.stopping or self.ending or self.phase == kinds.LOCKED:
+            return False
+        schedule = protocol.stopping.schedule(protocol.size)
         passed = bisect.bisect_right(schedule, self.looked_at)
-        reached = passed < len(schedule) and schedule[passed] <= self.reported
-        return self.ending is None and (reached or self.look_again)
+        return self.look_again or (passed < len(schedule) and schedule[passed] <= self.heard)
 
-    def apply(self, event: Event, subject: Participant | None) -> Participant | None:
+    def allows(self, kind: str) -> bool:
+        if kind in PHASES:
+            return self.phase in PHASES[kind][0]
+        if kind in kinds.DECISIONS:
+            return self.phase == OPEN and self.ending is None
+        if self.phase == kinds.LOCKED:
+            return kind in kinds.AFTER_LOCK
+        if kind == kinds.DECIDED:
+            return self.advice is not None and self.ending is None
+        return (kind == kinds.CREATED) == (self.charter == "")
+
+    def apply(
+        self, event: Event, subject: Participant | None, everyone: Everyone
+    ) -> Participant | None:
         """Add `event`, and return its subject as changed. ValueError if it cannot follow."""
-        data = event.data
-        if event.kind == CREATED and not self.counts:
-            protocol = Protocol(**data["protocol"])
-            self.counts = {arm: tallies.empty(protocol.outcome.is_normal) for arm in protocol.arms}
-            self.within = [*map(protocol.factor_name, protocol.guardrails.adapt_within)]
-            return None
-        if event.kind == STOPPED and self.ending is None:
+        kind, data, person = event.kind, event.data, None
+        if not self.allows(kind) or (subject is not None) != (kind in kinds.PERSONAL):
+            raise ValueError(f"an event of kind {kind!r} cannot come here")
+        if subject is not None:
+            person = changed(subject, event)
+            self._count(subject, -1)
+            self._count(person, 1)
+        elif kind in kinds.ENROLMENTS:
+            person = self._enrol(event)
+        elif kind in kinds.CHARTERS:
+            self._begin(event, everyone)
+        elif kind in PHASES:
+            self.phase = PHASES[kind][1]
+        elif kind == kinds.AVAILABILITY:
+            shortage = {"arm": data["arm"], "where": data["where"]}
+            self.shortages = [s for s in self.shortages if s != shortage]
+            self.shortages += [] if data["available"] else [shortage]
+        elif kind == kinds.STOPPED:
             self.selected, self.ending = data["arm"], "selection"
-            return None
-        if event.kind == LOOKED and self.ending is None:
+        elif kind in (kinds.LOOKED, kinds.DECIDED):
+            self._advise(event)
+        elif kind not in kinds.REMARKS:
+            raise ValueError(f"{kind!r} is no kind of event")
+        if self.advice and rewrites_history(event, subject, person):
+            self.advice, self.look_again = None, True
+        return person
+
+    def _begin(self, event: Event, everyone: Everyone) -> None:
+        protocol = Protocol(**event.data["protocol"])
+        self.charter, self.amendments = event.receipt, self.amendments + bool(self.charter)
+        self.counts = {arm: tallies.empty(protocol.outcome.is_normal) for arm in protocol.arms}
+        self.within = [*map(protocol.factor_name, protocol.guardrails.adapt_within)]
+        self.strata, self.batches, self.flags, self.heard = {}, {}, {}, 0
+        for person in sorted(everyone(), key=lambda person: person.number):
+            self._count(person, 1)
+
+    def _advise(self, event: Event) -> None:
+        data = event.data
+        if event.kind == kinds.LOOKED:
             self.looked_at = max(self.looked_at, data["outcomes"])
             advice = {key: data[key] for key in ("drop", "ending", "arm")}
             self.advice, self.look_again = advice if any(advice.values()) else None, False
-            if data["applied"]:
-                self._settle(accepted=True)
-            return None
-        if event.kind == DECIDED and self.advice is not None and self.ending is None:
-            self._settle(data["accepted"])
-            return None
-        if event.kind == ALLOCATED and subject is None and self.ending is None:
-            return self._enrol(event.sequence, data)
-        if event.kind in (REPORTED, CORRECTED) and subject is not None:
-            if event.kind == CORRECTED and self.advice:
-                self.advice, self.look_again = None, True
-            return self._set_outcome(event, subject)
-        raise ValueError(f"an event of kind {event.kind!r} cannot come here")
-
-    def _settle(self, accepted: bool) -> None:
-        if accepted and self.advice:
+            if not data["applied"]:
+                return
+        if self.advice and data.get("accepted", True):
             self.dropped += self.advice["drop"]
             self.ending, self.selected = self.advice["ending"], self.advice["arm"]
         self.advice = None
 
-    def _enrol(self, sequence: int, data: dict[str, Any]) -> Participant:
-        name, number, arm, factors = (data[k] for k in ("participant", "number", "arm", "factors"))
-        if number != self.allocated + 1:
-            raise ValueError(f"allocation {number!r} comes after allocation {self.allocated}")
-        for totals in self._totals(arm, factors):
-            totals["allocated"] += 1
-            tallies.add(totals, PENDING, 1)
-        if data["decision"]["update_every"] > 1:
-            self.batches[self.stratum(factors)] = data["decision"]["counts"]
-        for factor, level in factors.items():
+    def _enrol(self, event: Event) -> Participant:
+        person = enrolled(event)
+        if person.number != self.allocated + 1:
+            raise ValueError(
+                f"allocation {person.number!r} comes after allocation {self.allocated}"
+            )
+        self.allocated += 1
+        self._count(person, 1)
+        decision = event.data.get("decision")
+        if decision and decision["update_every"] > 1:
+            self.batches[self.stratum(person.factors)] = decision["counts"]
+        elif self.batches:  # an allocation made elsewhere ends its batch
+            self.batches.pop(self.stratum(person.factors), None)
+        for factor, level in person.factors.items():
             margin = self.margins.setdefault(factor, {}).setdefault(level, {})
-            margin[arm] = margin.get(arm, 0) + 1
-        uniforms = list(data["decision"]["policy_uniforms"].values())
-        return Participant(
-            fold(name), name, number, arm, factors, uniforms, PENDING, sequence, None, sequence
-        )
+            margin[person.arm] = margin.get(person.arm, 0) + 1
+        return person
 
-    def _set_outcome(self, event: Event, subject: Participant) -> Participant:
-        outcome = event.data["outcome"]
-        if subject.outcome != (event.data["previous"] if event.kind == CORRECTED else PENDING):
-            raise ValueError(f"the outcome was {subject.outcome} before it")
-        for totals in self._totals(subject.arm, subject.factors):
-            tallies.add(totals, subject.outcome, -1)
-            tallies.add(totals, outcome, 1)
-        reported_in = None if outcome == PENDING else subject.reported_in or event.sequence
-        return subject._replace(outcome=outcome, reported_in=reported_in, changed_in=event.sequence)
-
-    def _totals(self, arm: str, factors: Mapping[str, str]) -> Iterator[Totals]:
-        yield self.counts[arm]
-        if self.within:
-            yield self.strata.setdefault(self.stratum(factors), self._blank())[arm]
+    def _count(self, person: Participant, times: int) -> None:
+        if (stratum := self.stratum(person.factors)) not in self.strata:
+            self.strata[stratum] = self._blank()
+        tallies.add(self.counts[person.arm], person.outcome, times)
+        tallies.add(self.strata[stratum][person.arm], person.heard, times)
+        self.heard += times * (person.heard_in is not None)
+        for flag in person.flags:
+            self.flags[flag] = self.flags.get(flag, 0) + times
 
     def _blank(self) -> dict[str, Totals]:
         return {arm: tallies.empty("sum" in totals) for arm, totals in self.counts.items()}
+
+
+class Fold:
+    """A trial's state and participants, kept in memory as its events are added."""
+
+    def __init__(self) -> None:
+        self.state = State()
+        self.people: dict[str, Participant] = {}
+
+    def add(self, event: Event) -> tuple[Participant | None, bool]:
+        """Its subject as changed, and whether it rewrites what the policy has heard."""
+        names_one = event.kind in kinds.PERSONAL or event.kind in kinds.ENROLMENTS
+        subject = self.people.get(fold(event.data["participant"])) if names_one else None
+        if person := self.state.apply(event, subject, self.people.values):
+            self.people[person.key] = person
+        return person, rewrites_history(event, subject, person)

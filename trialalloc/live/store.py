@@ -1,16 +1,21 @@
 """A trial's projections, read and written in the same transaction as its events."""
 
 import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from trialalloc.errors import DatabaseError, NotFoundError
+from trialalloc.errors import ConflictError, DatabaseError, NotFoundError
 from trialalloc.ledger import chain
 from trialalloc.ledger.events import NO_PREVIOUS, Event, Head, canonical
 from trialalloc.ledger.tables import memory, participants, trials
-from trialalloc.live.state import ALLOCATED, CORRECTED, Participant, State
-from trialalloc.text import fold, quoted
+from trialalloc.live import kinds
+from trialalloc.live.charter import Charter
+from trialalloc.live.participant import Participant, rewrites_history
+from trialalloc.live.state import State
+from trialalloc.protocol.outcomes import PENDING
+from trialalloc.text import clean_name, fold, quoted
 
 _TRIAL = sa.bindparam("name", type_=sa.Text)
 _READ_STATE = sa.select(trials).where(trials.c.trial == _TRIAL)
@@ -20,13 +25,17 @@ _COLUMNS = [participants.c[name] for name in Participant._fields]
 _EVERYONE = sa.select(*_COLUMNS).where(participants.c.trial == _TRIAL)
 _IS_SUBJECT = participants.c.key == sa.bindparam("subject")
 _FIND = _EVERYONE.where(_IS_SUBJECT)
+_NUMBERED = _EVERYONE.where(participants.c.number == sa.bindparam("place"))
 _CHANGED = _EVERYONE.where(participants.c.changed_in > sa.bindparam("after"))
+_WAITING = _EVERYONE.where(participants.c.outcome == PENDING).order_by(participants.c.number)
 _ADD = sa.insert(participants)
 _CHANGE = sa.update(participants).where(participants.c.trial == _TRIAL, _IS_SUBJECT)
 _AS_STORED = sa.type_coerce(memory.c.numbers, sa.types.NullType)  # even if it is no longer bytes
 _RECALL = sa.select(memory.c.sequence, _AS_STORED).where(memory.c.trial == _TRIAL)
 _FORGET = sa.delete(memory).where(memory.c.trial == _TRIAL)
+_REVISE = sa.update(memory).where(memory.c.trial == _TRIAL)
 _REMEMBER = sa.insert(memory)
+_ENCODED = ("factors", "uniforms", "flags")
 
 
 class Memory(NamedTuple):
@@ -36,20 +45,14 @@ class Memory(NamedTuple):
     numbers: bytes
 
 
-class Snapshot(NamedTuple):
-    """The projections exactly as stored, for `verify` to compare."""
-
-    trial: tuple[int, str, str] | None
-    participants: dict[str, tuple[Any, ...]]
-    memory: Memory | None
-
-
 class Store:
-    """One trial, within one transaction."""
+    """One trial, within one transaction. It takes the trial's lock if there is an `actor`."""
 
-    def __init__(self, connection: sa.Connection, trial: str, *, lock: bool) -> None:
-        self.connection, self.trial = connection, trial
-        row = self._run(_LOCK_STATE if lock else _READ_STATE).first()
+    charter: Charter
+
+    def __init__(self, connection: sa.Connection, trial: str, actor: str | None) -> None:
+        self.connection, self.trial, self.actor = connection, trial, actor or ""
+        row = self._run(_LOCK_STATE if actor else _READ_STATE).first()
         if row is None:
             raise DatabaseError("The trial's running totals are missing. Run: trialalloc verify")
         self.recorded: list[Event] = []
@@ -59,91 +62,92 @@ class Store:
             raise ValueError("the running totals are empty")
 
     @classmethod
-    def begin(cls, connection: sa.Connection, trial: str) -> "Store":
+    def begin(cls, connection: sa.Connection, trial: str, actor: str) -> "Store":
         empty = {"trial": trial, "sequence": 0, "hash": NO_PREVIOUS, "state": "{}"}
         connection.execute(sa.insert(trials), empty)
-        return cls(connection, trial, lock=True)
+        return cls(connection, trial, actor)
 
     def record(
         self,
         kind: str,
         data: dict[str, Any],
-        actor: str,
-        subject: Participant | None = None,
         reason: str | None = None,
-    ) -> tuple[Event, Participant | None]:
+        subject: Participant | None = None,
+    ) -> Event:
         """Append an event, and bring the projections up to date with it."""
+        if self.state.phase == kinds.LOCKED and not self.state.allows(kind):
+            raise ConflictError("The trial is locked, so its record cannot be changed.")
+        data = data if subject is None else {"participant": subject.participant, **data}
         event, self.head = chain.append(
-            self.connection, self.trial, self.head, actor, kind, data, reason
+            self.connection, self.trial, self.head, self.actor, kind, data, reason
         )
         self.recorded.append(event)
-        changed = self.state.apply(event, subject)
-        self._run(_WRITE_STATE, **self.head._asdict(), state=canonical(vars(self.state)))
-        if changed is not None:
-            row = stored_form(changed)
-            if subject is None:
-                self.connection.execute(_ADD, row | {"trial": self.trial})
-            else:
-                self._run(_CHANGE, subject=subject.key, **row)
-        if kind == CORRECTED:  # the next allocation rebuilds it from the corrected history
+        person = self.state.apply(event, subject, self.everyone)
+        if subject is not None and person is not None:
+            self._run(_CHANGE, subject=subject.key, **stored_form(person))
+        elif person is not None:
+            self.connection.execute(_ADD, stored_form(person) | {"trial": self.trial})
+        if rewrites_history(event, subject, person):  # the next allocation builds it again
             self._run(_FORGET)
-        return event, changed
+        return event
+
+    def finish(self) -> None:
+        if self.recorded:
+            self._run(_WRITE_STATE, **self.head._asdict(), state=canonical(vars(self.state)))
 
     def event(self, sequence: int) -> Event:
         return chain.event_at(self.connection, self.trial, sequence)
 
     def allocation_of(self, person: Participant) -> Event:
         event = self.event(person.allocated_in)
-        if event.kind != ALLOCATED or fold(event.data["participant"]) != person.key:
+        if event.kind not in kinds.ENROLMENTS or fold(event.data["participant"]) != person.key:
             raise ValueError(f"event {event.sequence} does not allocate {person.participant!r}")
         return event
 
     def find(self, participant: str) -> Participant | None:
-        row = self._run(_FIND, subject=fold(participant)).first()
-        return None if row is None else _participant(row)
+        return next(self._people(_FIND, subject=fold(participant)), None)
+
+    def numbered(self, number: int) -> Participant | None:
+        return next(self._people(_NUMBERED, place=number), None)
 
     def require(self, participant: str) -> Participant:
         # No nearest match is offered: it could steer an outcome to the wrong person.
-        if (found := self.find(participant)) is None:
+        if (found := self.find(participant := clean_id(participant))) is None:
             raise NotFoundError(
                 f"{quoted(participant)} has not been allocated in {quoted(self.trial)}. "
                 "Check the id against: trialalloc log"
             )
         return found
 
-    def changed_since(self, sequence: int) -> list[Participant]:
-        return [_participant(row) for row in self._run(_CHANGED, after=sequence)]
+    def everyone(self) -> Iterator[Participant]:
+        return self._people(_EVERYONE)
+
+    def waiting(self) -> Iterator[Participant]:
+        return self._people(_WAITING)
+
+    def changed_since(self, sequence: int) -> Iterator[Participant]:
+        return self._people(_CHANGED, after=sequence)
 
     def recall(self) -> Memory | None:
         row = self._run(_RECALL).first()
         return None if row is None else Memory(*row)
 
     def remember(self, current: Memory) -> None:
-        self._run(_FORGET)
-        self.connection.execute(_REMEMBER, current._asdict() | {"trial": self.trial})
+        if not self._run(_REVISE, **current._asdict()).rowcount:
+            self.connection.execute(_REMEMBER, current._asdict() | {"trial": self.trial})
 
-    def _run(self, statement: sa.Executable, **values: object) -> sa.Result[*tuple[Any, ...]]:
+    def _people(self, query: sa.Executable, **values: object) -> Iterator[Participant]:
+        for row in self._run(query, **values).all():
+            decoded = {name: json.loads(getattr(row, name)) for name in _ENCODED}
+            yield Participant(*row)._replace(**decoded)
+
+    def _run(self, statement: sa.Executable, **values: object) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, values | {"name": self.trial})
 
 
-def snapshot(connection: sa.Connection, trial: str) -> Snapshot:
-    state, everyone, recalled = (
-        connection.execute(query, {"name": trial}).all()
-        for query in (_READ_STATE, _EVERYONE, _RECALL)
-    )
-    return Snapshot(
-        trial=next(((row.sequence, row.hash, row.state) for row in state), None),
-        participants={row.key: tuple(row) for row in everyone},
-        memory=next((Memory(*row) for row in recalled), None),
-    )
+def clean_id(text: object) -> str:
+    return clean_name(text, "participant's id")
 
 
-def stored_form(participant: Participant) -> dict[str, Any]:
-    encoded = {name: canonical(getattr(participant, name)) for name in ("factors", "uniforms")}
-    return participant._asdict() | encoded
-
-
-def _participant(row: chain.Row) -> Participant:
-    return Participant(*row)._replace(
-        factors=json.loads(row.factors), uniforms=json.loads(row.uniforms)
-    )
+def stored_form(person: Participant) -> dict[str, Any]:
+    return person._asdict() | {name: canonical(getattr(person, name)) for name in _ENCODED}

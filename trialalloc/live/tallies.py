@@ -1,7 +1,7 @@
 """One arm's running totals, as the ledger's projections keep them."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -15,11 +15,13 @@ _COUNTED_AS = {SUCCESS: "successes", FAILURE: "failures", MISSING: "missing", PE
 
 def empty(is_normal: bool) -> Totals:
     if not is_normal:
-        return asdict(Counts())
+        return dict(vars(Counts()))
     return {"allocated": 0, "observed": 0, "pending": 0, "missing": 0, "sum": "0", "squares": "0"}
 
 
 def add(totals: Totals, outcome: str, times: int) -> None:
+    """Count a participant in, or out."""
+    totals["allocated"] += times
     if outcome in _COUNTED_AS:
         totals[_COUNTED_AS[outcome]] += times
         return
@@ -28,6 +30,16 @@ def add(totals: Totals, outcome: str, times: int) -> None:
     totals["observed"] += times
     totals["sum"] = str(Fraction(totals["sum"]) + times * value)
     totals["squares"] = str(Fraction(totals["squares"]) + times * value**2)
+
+
+def pooled(parts: Iterable[Totals]) -> Totals:
+    first, *others = parts
+    return {
+        key: str(sum(map(Fraction, (part[key] for part in others)), Fraction(value)))
+        if isinstance(value, str)
+        else value + sum(part[key] for part in others)
+        for key, value in first.items()
+    }
 
 
 def summary(totals: Totals) -> dict[str, Any]:

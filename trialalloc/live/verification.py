@@ -1,28 +1,32 @@
 """Verifying a trial: its chain, its projections, its draws and the derivation of its decisions."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from trialalloc.errors import DatabaseError, PolicyError
-from trialalloc.ledger import chain
+from trialalloc.ledger import chain, tables
 from trialalloc.ledger.audit import MALFORMED, ChainAudit
+from trialalloc.ledger.bundle import Bundle
 from trialalloc.ledger.database import Database
-from trialalloc.ledger.events import Head, canonical
-from trialalloc.ledger.secret import Secret
-from trialalloc.live.rederivation import PROBABILITY_TOLERANCE, Rederivation
-from trialalloc.live.state import Participant
-from trialalloc.live.store import Snapshot, snapshot, stored_form
-from trialalloc.text import quoted
+from trialalloc.ledger.events import Event
+from trialalloc.ledger.secret import NO_KEY, KeyFile, Secret, read_key
+from trialalloc.live import kinds
+from trialalloc.live.projections import projection_problems
+from trialalloc.live.rederivation import Rederivation
+from trialalloc.live.snapshot import Snapshot
+from trialalloc.live.tokens import follow_tokens
 
 CHECKS = ("chain", "projections", "draws", "derivation")
 MAX_PROBLEMS = 10  # for each check: one early fault can spoil every later event
+SEALED = "The draws were not checked against the secret, which joins a bundle only once the trial is closed."  # noqa: E501
 
 
 @dataclass(frozen=True)
 class Check:
-    status: Literal["passed", "failed", "not checked"]
+    status: Literal["passed", "failed", "not checked", "not applicable"]
     notes: list[str]  # what failed and where, or why it was not checked
 
 
@@ -42,101 +46,112 @@ class Verification:
         return self.ok
 
 
-def verify(database: Database, trial: str, receipts: Iterable[str]) -> Verification:
-    audit = ChainAudit(trial, receipts)
-    problems: dict[str, list[str]] = {check: [] for check in CHECKS}
+def verify_stored(
+    database: Database, trial: str, key_file: KeyFile, receipts: Iterable[str], in_detail: bool
+) -> Verification:
+    inquiry, stored = _Inquiry(trial, receipts, in_detail), Snapshot.take(database, trial)
 
-    def report(check: str, problem: str) -> None:
-        if len(problems[check]) < MAX_PROBLEMS:
-            problems[check].append(problem)
-
-    # Events are never changed, so all but this moment's reading can be done while others write.
-    secret = None
-    with database.transaction(write=False) as connection:
-        stored, last = snapshot(connection, trial), chain.last_sequence(connection, trial)
-        for sequence in chain.stray_texts(connection, trial, last):
-            report("projections", f"trialalloc_texts has a reason for no event: {sequence!r}.")
+    def secret_for(keyed: bool) -> Secret | str | None:
+        key = read_key(key_file) if keyed else None
         with suppress(DatabaseError):
-            secret = Secret.load(connection, trial)
+            return NO_KEY if keyed and key is None else Secret.of(trial, stored.secret_part, key)
+        return None
 
-    rerun, events, halted = None, 0, ""
-    for row in chain.stored_rows(database, trial, last):
-        events += 1
-        event, faults = audit.read(row)
-        if event and not halted:
+    rows = stored.tables[tables.trials]
+    if rerun := inquiry.follow(stored.events(), secret_for, rows[0].sequence if rows else 1):
+        for place, problem in projection_problems(
+            stored, rerun, inquiry.tokens, inquiry.audit.head
+        ):
+            inquiry.report("projections", place, problem)
+    return inquiry.verdict()
+
+
+def verify_bundle(file: str | os.PathLike[str], receipts: Iterable[str] = ()) -> Verification:
+    """Check an inspection bundle, which needs no database."""
+    bundle = Bundle.open(file)
+    inquiry = _Inquiry(bundle.trial, receipts, in_detail=False)
+    secret = SEALED if bundle.secret is None else Secret(bundle.trial, bundle.secret)
+    rerun = inquiry.follow(bundle.rows(), lambda _: secret, bundle.events)
+    if rerun and bundle.secret is None and rerun.fold.state.phase in (kinds.CLOSED, kinds.LOCKED):
+        inquiry.problems["draws"].append("The trial is closed, but its secret has been taken out.")
+    return inquiry.verdict(projections=Check("not applicable", ["A bundle holds only the events."]))
+
+
+class _Inquiry:
+    def __init__(self, trial: str, receipts: Iterable[str], in_detail: bool) -> None:
+        self.audit = ChainAudit(trial, [receipts] if isinstance(receipts, str) else receipts or ())
+        self.problems: dict[str, list[str]] = {check: [] for check in CHECKS}
+        self.unchecked: dict[str, list[str]] = {}
+        self.tokens: dict[str, dict[str, Any]] = {}
+        self._in_detail, self._events, self._decisions = in_detail, 0, 0
+
+    def report(self, check: str, place: str, problem: str) -> None:
+        problem = problem if self._in_detail else "it is wrong, in a way that could unblind"
+        self._add(check, f"{place}: {problem}.")
+
+    def follow(
+        self, rows: Iterable[chain.Row], secret_for: Any, expected: object
+    ) -> Rederivation | None:
+        """Check each event. Returns what they add up to, if they could all be followed."""
+        rerun, halted = None, ""
+        for row in rows:
+            self._events += 1
+            event, faults = self.audit.read(row)
+            for fault in faults:
+                self._add("chain", fault)
             try:
-                if rerun is None:
-                    rerun = Rederivation(event, secret, report)
-                else:
+                if event and not halted:
+                    rerun = rerun or self._begin(event, secret_for)
                     rerun.add(event)
+                    self._decisions = rerun.decisions
+                    follow_tokens(self.tokens, event)
+                    continue
             except PolicyError as error:
-                report("derivation", f"Event {row.sequence}: {error}")
-                event = None
+                self.report("derivation", f"Event {row.sequence}", str(error).rstrip("."))
             except MALFORMED as error:
-                faults.append(f"Event {row.sequence} does not fit those before it: {error!r}.")
-                event = None
-        if event is None and not halted:
-            halted = f"The record could not be followed from event {row.sequence} on."
-        for fault in faults:
-            report("chain", fault)
-    for problem in _tail_problems(audit, stored):
-        report("chain", problem)
-
-    unchecked = dict.fromkeys(CHECKS[1:], halted or "There are no events.")
-    if rerun and not halted:
-        unchecked = {"derivation": rerun.why_not_derived}
-        for problem in _projection_problems(stored, rerun, audit.head):
-            report("projections", problem)
-    checks = {name: _check(problems[name], unchecked.get(name)) for name in CHECKS}
-    statuses = {check.status for check in checks.values()}
-    return Verification(
-        ok="failed" not in statuses,
-        complete="not checked" not in statuses,
-        events=events,
-        decisions=rerun.decisions if rerun else 0,
-        receipt=audit.head.receipt,
-        **checks,
-    )
-
-
-def _check(problems: list[str], why_unchecked: str | None) -> Check:
-    if problems:
-        return Check("failed", problems)
-    return Check("not checked", [why_unchecked]) if why_unchecked else Check("passed", [])
-
-
-def _tail_problems(audit: ChainAudit, stored: Snapshot) -> Iterator[str]:
-    yield from audit.unmet_receipts()
-    last, expected = audit.head.sequence, stored.trial[0] if stored.trial else 1
-    if isinstance(expected, int) and expected > last:
-        yield f"Event {last + 1} is missing: the trial had reached event {expected}."
-
-
-def _projection_problems(stored: Snapshot, rerun: Rederivation, head: Head) -> Iterator[str]:
-    if stored.trial is None:
-        yield "The trial's row in trialalloc_trials is missing."
-    elif stored.trial[:2] != head:
-        yield f"trialalloc_trials does not point to the last event, which is event {head.sequence}."
-    elif stored.trial[2] != (state := canonical(vars(rerun.state))):
-        yield f"The totals in trialalloc_trials differ from the events', which are {state}."
-    for key, participant in rerun.participants.items():
-        row, name = stored.participants.get(key), quoted(participant.participant)
-        if row is None:
-            yield f"{name} is missing from trialalloc_participants."
-            continue
-        for column, found, value in zip(
-            Participant._fields, row, stored_form(participant).values(), strict=True
-        ):
-            if found != value:
-                yield (
-                    f"{name} has {column} {found!r} in trialalloc_participants, "
-                    f"but the events give {value!r}."
+                self.report(
+                    "chain", f"Event {row.sequence} does not fit those before it", repr(error)
                 )
-    for key in stored.participants.keys() - rerun.participants.keys():
-        yield f"{quoted(str(key))} is in trialalloc_participants, but no event allocates them."
-    if rerun.decider:
-        memory = stored.memory
-        if (memory is not None) != rerun.memory_is_stored or (
-            memory and not rerun.decider.remembers(memory, PROBABILITY_TOLERANCE)
-        ):
-            yield "The policy's memory in trialalloc_memory is not what the events give."
+            halted = halted or f"The record could not be followed from event {row.sequence} on."
+        for problem in self.audit.loose_ends(expected):
+            self._add("chain", problem)
+        if halted or rerun is None:
+            self.unchecked = dict.fromkeys(CHECKS[1:], [halted or "There are no events."])  # noqa: RUF024
+            return None
+        self.unchecked["derivation"] = rerun.why_not_derived
+        return rerun
+
+    def verdict(self, **settled: Check) -> Verification:
+        checks = {name: self._check(name) for name in CHECKS} | settled
+        statuses = {check.status for check in checks.values()}
+        return Verification(
+            ok="failed" not in statuses,
+            complete="not checked" not in statuses,
+            events=self._events,
+            decisions=self._decisions,
+            receipt=self.audit.head.receipt,
+            **checks,
+        )
+
+    def _begin(self, created: Event, secret_for: Any) -> Rederivation:
+        self._in_detail |= created.data["protocol"]["blinded"] is False
+        secret = secret_for(created.data["keyed"])
+        if isinstance(secret, str):
+            self.unchecked["draws"], secret = [secret], None
+        elif secret is None or secret.commitment != created.data["commitment"]:
+            wrong = "The key is wrong, or the" if created.data["keyed"] else "The"
+            self._add(
+                "draws", f"{wrong} secret is missing, or is not the one that event 1 committed to."
+            )
+            secret = None
+        return Rederivation(secret, self.report)
+
+    def _add(self, check: str, problem: str) -> None:
+        if len(self.problems[check]) < MAX_PROBLEMS:
+            self.problems[check].append(problem)
+
+    def _check(self, name: str) -> Check:
+        if self.problems[name]:
+            return Check("failed", self.problems[name])
+        notes = self.unchecked.get(name, [])
+        return Check("not checked" if notes else "passed", notes)

@@ -35,7 +35,9 @@ class Prepared:
     uniforms: Sequence[str] = ()  # the purposes for which the policy wants random numbers
     update_every: int = 1  # for a counts-only policy that plans for batches of this size
     deterministic: bool | None = None  # where that depends on the settings
-    ignores_outcomes: bool = False  # so that simulation need not tell `observe` of them
+    ignores_outcomes: bool = (
+        False  # so `observe` need not hear them, and its trials are not adaptive
+    )
     scratch_follows_trial: bool = False  # it helps only if one trial's decisions come in a row
 
     def __post_init__(self) -> None:

@@ -139,13 +139,18 @@ class Protocol(Section):
         return f"{sides}-sided {level} {name} test against {control}"
 
     def arm_number(self, name: str) -> int:
-        return self.arms.index(one_of(name, self.arms, "an arm"))
+        return self.arms.index(self.arm_name(name))
+
+    def arm_name(self, name: object) -> str:
+        return one_of(name, self.arms, "an arm")
 
     def factor_name(self, name: str) -> str:
         return one_of(name, self.factors, "a factor of this trial")
 
-    def levels_of(self, factors: Mapping[str, object]) -> dict[str, str]:
-        """A participant's level of every factor, spelt as in the protocol."""
+    def levels_of(
+        self, factors: Mapping[str, object], otherwise: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Levels, spelt as in the protocol. Every factor is needed, unless there is `otherwise`."""
         if not isinstance(factors, Mapping):
             raise InvalidInputError(
                 f'Give factors by name, as in {{"site": "Leeds"}}, not {factors!r}.'
@@ -156,12 +161,13 @@ class Protocol(Section):
             if factor in levels:
                 raise InvalidInputError(f"The factor {quoted(factor)} is given twice.")
             levels[factor] = one_of(level, self.factors[factor], f"a level of {quoted(factor)}")
+        levels = {**(otherwise or {}), **levels}
         for factor, choices in self.factors.items():
-            if factor not in levels:
+            if factor not in levels and otherwise is None:
                 raise InvalidInputError(
                     f"The factor {quoted(factor)} is needed. Its levels are {listed(choices)}."
                 )
-        return {factor: levels[factor] for factor in self.factors}
+        return {factor: levels[factor] for factor in self.factors if factor in levels}
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -197,6 +203,11 @@ class Protocol(Section):
                 raise ValueError("A margin is a difference in rates, below 1: 0.1 is ten points.")
         if self.stopping and self.stopping.against == "control" and self.control is None:
             raise ValueError('against = "control" needs the protocol to name its control.')
+        needs_control = self.guardrails.control_share or (
+            self.stopping and self.stopping.against == "control"
+        )
+        if needs_control and not self.open_arms[self.control_number]:
+            raise ValueError("The control cannot be dropped while a guardrail or a look needs it.")
         if self.outcome.is_normal and self.analysis.statistic == "successes":
             raise ValueError('A normal outcome has no successes: use the "score" statistic.')
         return self

@@ -50,12 +50,13 @@ class OutcomeKind(Section):
     sd: float | None = Field(default=None, gt=0, le=MAX_MAGNITUDE)  # if it is known
     lowest: float | None = None  # outcomes beyond these two are refused as typing slips
     highest: float | None = None
+    due_days: float | None = Field(default=None, ge=0)  # after allocation, when it becomes overdue
 
     @model_validator(mode="after")
     def _direction_is_stated(self) -> Self:
         if self.is_normal and self.better is None:
             raise ValueError('A normal outcome must state better = "higher" or "lower".')
-        if not self.is_normal and self.model_dump(exclude_none=True).keys() - {"type"}:
+        if not self.is_normal and self.model_dump(exclude_none=True).keys() - {"type", "due_days"}:
             raise ValueError('The other keys apply only with type = "normal".')
         return self
 

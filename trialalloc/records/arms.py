@@ -60,21 +60,23 @@ def _refuse_misspelt(arms: Mapping[str, int]) -> None:
 def read_probabilities(
     sheet: Sheet, columns: Columns, arms: list[str], given: NDArray[np.int64]
 ) -> NDArray[np.float64]:
-    """[participant, arm], with NaN for any that was not logged and does not follow."""
+    """[participant, arm], with NaN for any that was not logged and does not follow. A row
+    with none at all counts as having been certain."""
     chances, rows = np.full((len(sheet), len(arms)), np.nan), np.arange(len(sheet))
     codes = [code(arm) for arm in arms]
     for role in (role for role in sheet.cells.columns if role.startswith("probability")):
         values, arm = sheet.numbers(role, at_most_one=True), role.partition(" ")[2]
-        sheet.refuse(pl.Series(~((values >= 0) & (values <= 1))), role, "{cell} is no probability.")
+        sheet.refuse(pl.Series((values < 0) | (values > 1)), role, "{cell} is no probability.")
         if not arm:
             chances[rows, given] = values
         elif (meant := sheet.meant_by("arm", arm)) in codes:
             chances[:, codes.index(meant)] = values
         else:
             raise InvalidInputError(f"{quoted(arm)} is not an arm. {suggestion(arm, arms)}")
+    undrawn = np.isnan(chances).all(axis=1)
+    chances[rows[undrawn], given[undrawn]] = 1
     unknown, rest = np.isnan(chances), 1 - np.nansum(chances, axis=1)
-    wrong = (rest < -ROUNDING) | (~unknown.any(axis=1) & (rest > ROUNDING))
-    sheet.refuse(pl.Series(wrong), "arm", "the probabilities do not add up to 1.")
+    sheet.refuse(pl.Series(rest < -ROUNDING), "arm", "the probabilities add up to more than 1.")
     follows = unknown & ((unknown.sum(axis=1) == 1) | (rest <= 0))[:, None]
     chances = np.where(follows, rest.clip(0)[:, None], chances)
     impossible = pl.Series(~(chances[rows, given] > 0))

@@ -1,22 +1,25 @@
 """Which columns hold what: a user's flags, or a mapping file with the same keys."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol import Section, read_toml, validated
+from trialalloc.protocol import Protocol, Section, read_toml, validated
 from trialalloc.records.sheet import DateOrder
+from trialalloc.text import match
 
 
 def _text(value: object) -> object:
-    return str(value).lower() if isinstance(value, bool | int | float) else value
+    return str(value).lower() if isinstance(value, bool | Real | np.bool_) else value
 
 
 def _several(value: object) -> object:
-    return tuple(value) if isinstance(value, list | tuple | set | range) else (value,)
+    return tuple(value) if isinstance(value, list | tuple | set | range | np.ndarray) else (value,)
 
 
 def _by_name(value: object) -> object:
@@ -27,6 +30,13 @@ def _by_name(value: object) -> object:
 Text = Annotated[str, BeforeValidator(_text)]
 Values = Annotated[tuple[Text, ...], BeforeValidator(_several)]
 MappingFile = str | os.PathLike[str] | None
+
+_RIVALS = {
+    "delay": ["outcome_date"],
+    "outcome_date": ["delay"],
+    "better": ["success", "failure"],
+    "success": ["better"],
+}
 
 
 class Columns(Section):
@@ -57,13 +67,24 @@ class Columns(Section):
         given = {
             key: value
             for key, value in keys.items()
-            if value is not None and value is not False and value not in ((), {})
+            if value is not None
+            and value is not False
+            and not (isinstance(value, tuple | dict) and not value)
         }
         try:
             validated(lambda: cls(**stored))
         except InvalidInputError as error:
             raise InvalidInputError(f"{file}: {error}") from None
-        return validated(lambda: cls(**stored | given))
+        superseded = [other for key in given for other in _RIVALS.get(key, ())]
+        kept = {key: value for key, value in stored.items() if key not in superseded}
+        return validated(lambda: cls(**kept | given))
+
+    def seeking(self, protocols: Iterable[Protocol]) -> Self:
+        """With these protocols' factors, under their own names unless they are mapped."""
+        factors = dict(self.factors)
+        for name in (name for protocol in protocols for name in protocol.factors):
+            factors |= {} if match(name, factors) else {name: name}
+        return self.model_copy(update={"factors": factors})
 
     def formulas(self) -> dict[str, str]:
         """For each role that a column plays."""

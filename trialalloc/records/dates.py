@@ -80,7 +80,8 @@ def _days(dates: pl.Series, order: DateOrder) -> pl.Series:
 
 
 def _day(date: str, formats: tuple[str, ...]) -> float | None:
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", fold(date))
+    text = re.sub(r"^(\d\d?)(\d\d)((19|20)\d\d)$", r"\1 \2 \3", fold(date))
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)
     text = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", "", text)
     words = [word[:3] if word.isalpha() else word for word in re.findall(r"[^\W\d]+|\d+", text)]
     for form in formats:

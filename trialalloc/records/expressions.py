@@ -7,6 +7,7 @@ Cells are text, and what they stand for depends on the expression: `rx = 1` want
 import itertools
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from trialalloc.records.sheet import (
     Sheet,
     as_numbers,
     as_text,
+    code,
     first_spellings,
     mapped,
 )
@@ -26,6 +28,7 @@ MAX_LENGTH = 2_000
 MAX_READINGS = 1_000
 BLANKS = {"na", "n/a", "#n/a", "nan", "null", "."}  # as R, pandas, SAS and Excel write nothing
 
+_OPERATES = re.compile(r"""[=<>()+*/|'"]|\s(-|is)\s|^\d""", re.IGNORECASE)
 _QUOTED = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`""")
 
 
@@ -37,38 +40,67 @@ def columns_in(formula: str) -> list[str]:
         return [formula]
 
 
-def derive(sheet: Sheet, name: str, formula: str, blanks: Collection[str] = ()) -> Sheet:
-    """Add the column `name`. Text among `blanks` counts as an empty cell."""
-    if match(formula, sheet.cells.columns) or not re.search(
-        r"[=<>()+*/|'\"]|\s-\s|\s(?i:is)\s|^\d", formula
-    ):
+def derive(sheet: Sheet, name: str, formula: str, missing: Collection[str] = ()) -> Sheet:
+    """Add the column `name`. In an expression, a cell that is blank or among `missing` counts as
+    empty, unless the expression itself mentions that value."""
+    roots = [] if match(formula, sheet.header) else list(dict.fromkeys(columns_in(formula)[1:]))
+    is_whole = roots and all(match(root, sheet.header) for root in roots)
+    if not is_whole and (match(formula, sheet.header) or not _OPERATES.search(formula)):
         column = sheet.column(formula)
         return sheet.adding(name, sheet.cells[column], sheet.labels.get(column))
-    expression = _parsed(formula)
-    roots = list(dict.fromkeys(expression.meta.root_names()))
     for root in (root for root in roots if not match(root, sheet.header)):
         for dotted in (c for c in sheet.header if fold(c).startswith(f"{fold(root)}.")):
             raise InvalidInputError(f"In an expression, write {quoted(dotted)} in double quotes.")
-    empty = BLANKS.union(blanks)
+    mentioned = map(code, [*_literals(formula), *re.findall(r"-?\d+\.?\d*", formula)])
+    empty = BLANKS.union(map(code, missing)).difference(mentioned)
     options = [
         [each.alias(root) for each in _readings(sheet, sheet.column(root), empty)] for root in roots
     ]
-    failure = None
-    for columns in itertools.islice(itertools.product(*options), MAX_READINGS):
-        frame = pl.DataFrame([sheet.places.alias("\0"), *columns])
-        try:
-            values = frame.with_columns(expression.alias("\0"))["\0"]
-            cells = as_text(values)
-            break
-        except pl.exceptions.PolarsError as error:
-            failure = failure or error
-    else:
-        raise _unfit(sheet, formula, options, failure)
+    values = _evaluated(sheet, formula, options)
+    cells = as_text(values)
     if values.dtype == pl.String:  # it was compared in lower case
         texts = (sheet.labelled(sheet.column(root)).unique(maintain_order=True) for root in roots)
         spellings = first_spellings(itertools.chain(_literals(formula), *texts))
         cells = mapped(cells, lambda cell: spellings.get(cell, cell))
     return sheet.adding(name, cells, TRUTH_LABELS if values.dtype == pl.Boolean else None)
+
+
+def _evaluated(sheet: Sheet, formula: str, options: list[list[pl.Series]]) -> pl.Series:
+    dated = _QUOTED.sub(lambda text: _in_iso(sheet, text[0]), formula)
+    unquoted = _QUOTED.sub(
+        lambda text: re.sub(r"^'(-?(0|[1-9]\d*)(\.\d+)?)'$", r"\1", text[0]), dated
+    )
+    expressions, failure = [_parsed(each) for each in dict.fromkeys([unquoted, dated])], None
+    readings = itertools.product(
+        itertools.islice(itertools.product(*options), MAX_READINGS), expressions
+    )
+    for columns, expression in readings:
+        frame = pl.DataFrame([sheet.places.alias("\0"), *columns])
+        try:
+            values = frame.with_columns(expression.alias("\0"))["\0"]
+            as_text(values.head(1))
+            return values
+        except pl.exceptions.PolarsError as error:
+            failure = failure or error
+    raise _unfit(sheet, formula, options, failure)
+
+
+def _in_iso(sheet: Sheet, token: str) -> str:
+    """A date among the text, spelt as the columns' dates will be."""
+    text = pl.Series("date", [token[1:-1]])
+    if token[0] != "'" or not looks_like_dates(text):
+        return token
+    alone = Sheet("The expression", [], text.to_frame(), pl.Series([1]), "line")
+    return f"'{_moments(replace(alone, date_order=sheet.date_order), text.name)[1][0]}'"
+
+
+def _moments(sheet: Sheet, column: str) -> tuple[pl.Series, pl.Series]:
+    """As dates, and as text that sorts like them."""
+    milliseconds = (read_days(sheet, column) * 86_400_000).round().cast(pl.Int64)
+    moments, timeless = milliseconds.cast(pl.Datetime("ms")), (milliseconds % 86_400_000 == 0).all()
+    return moments.dt.date() if timeless else moments, moments.dt.to_string(
+        "%F" if timeless else "%F %T"
+    )
 
 
 def _parsed(formula: str) -> pl.Expr:
@@ -99,10 +131,15 @@ def _literals(formula: str) -> list[str]:
     return [t[1:-1].replace("''", "'") for t in _QUOTED.findall(formula) if t[0] == "'"]
 
 
-def _readings(sheet: Sheet, column: str, blanks: Collection[str]) -> Iterator[pl.Series]:
-    folded = mapped(sheet.cells[column], fold)
-    known = sheet.cells[column].set(folded.is_in(list(blanks)).fill_null(False), None)
-    cleared = sheet.adding(column, known)
+def _readings(sheet: Sheet, column: str, empty: Collection[str]) -> Iterator[pl.Series]:
+    def is_empty(cells: pl.Series) -> pl.Series:
+        return mapped(cells, code).is_in(list(empty)).fill_null(False)
+
+    known = sheet.cells[column].set(
+        is_empty(sheet.cells[column]) | is_empty(sheet.labelled(column)), None
+    )
+    cleared = sheet.adding(column, known, sheet.labels.get(column))
+    folded = mapped(cleared.labelled(column), fold)
     if known.null_count() == len(known):
         yield known.cast(pl.Null, strict=False)
     elif as_numbers(known)[0].null_count() == known.null_count():
@@ -111,17 +148,11 @@ def _readings(sheet: Sheet, column: str, blanks: Collection[str]) -> Iterator[pl
         if sheet.labels.get(column) == TRUTH_LABELS:
             yield numbers == 1
     elif looks_like_dates(known):
-        milliseconds = (read_days(cleared, column) * 86_400_000).round().cast(pl.Int64)
-        moments = milliseconds.cast(pl.Datetime("ms"))
-        timeless = (milliseconds % 86_400_000 == 0).all()
-        yield moments.dt.date() if timeless else moments
-        yield moments.dt.to_string("%F" if timeless else "%F %T")
+        yield from _moments(cleared, column)
         return
-    elif folded.drop_nulls().is_in(["true", "false", *blanks]).all():
-        yield mapped(known, lambda cell: fold(cell) == "true", pl.Boolean)
-    yield mapped(sheet.labelled(column), fold).set(
-        known.is_null() & (known.null_count() == len(known)), None
-    )
+    elif folded.drop_nulls().is_in(["true", "false"]).all():
+        yield folded == "true"
+    yield folded
 
 
 def _unfit(
@@ -134,7 +165,10 @@ def _unfit(
             if strays.sum() < numbers.count():
                 column = sheet.column(first.name)
                 sheet.refuse(strays, column, f"{quoted(column)} has {{cell}} among its numbers.")
-    return InvalidInputError(f"{quoted(formula)} cannot be worked out: {_first_line(failure)}.")
+    hint = " To add to a date, write + INTERVAL '28 days'." * ("on date" in str(failure))
+    return InvalidInputError(
+        f"{quoted(formula)} cannot be worked out: {_first_line(failure)}.{hint}"
+    )
 
 
 def _first_line(error: Exception | None) -> str:

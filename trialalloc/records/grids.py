@@ -5,6 +5,8 @@ import io
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -47,7 +49,8 @@ def read_delimited(path: Path, wanted: Collection[str]) -> Sheet:
     separator, header = max(
         candidates, key=lambda c: (_found(c[1], wanted), c[0] != " " and len(c[1]) > 1, len(c[1]))
     )
-    return _sheet(str(path), "line", header, _parsed(path, lines(), separator, header), wanted)
+    sheet = _sheet(str(path), "line", header, _parsed(path, lines(), separator, header), wanted)
+    return replace(sheet, is_continental=separator == ";")
 
 
 def _parsed(path: Path, lines: Iterator[str], separator: str, header: list[str]) -> Rows:
@@ -98,6 +101,7 @@ def read_workbook(path: Path, wanted: Collection[str], name: str | None) -> Shee
 
 
 def cell_text(value: object) -> str:
+    value = value.total_seconds() / 86_400 if isinstance(value, timedelta) else value
     if isinstance(value, float) and (value.is_integer() or math.isnan(value)):
         return "" if math.isnan(value) else str(int(value))
     return "" if value is None else str(value)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol.outcomes import FAILURE, MISSING, MISSING_CODES, SUCCESS
+from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
 from trialalloc.records.columns import Columns
 from trialalloc.records.sheet import Sheet, code, first_spellings, mapped
 from trialalloc.text import quoted
@@ -44,11 +44,6 @@ def read_outcomes(
 
 
 def _measurements(sheet: Sheet, codes: pl.Series, coded: pl.Series) -> pl.Series:
-    sheet.refuse(
-        codes.is_in(list(map(str, MISSING_CODES))) & ~coded,
-        "outcome",
-        "{cell} looks like a missing code. Give it to --missing, or write it as in -999e0.",
-    )
     cells = sheet.cells["outcome"].set(coded, None)
     advice = " If it means unknown, give it to --missing."
     numbers = pl.Series(sheet.adding("outcome", cells).numbers("outcome", advice))

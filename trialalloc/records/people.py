@@ -6,12 +6,13 @@ from typing import Any
 import polars as pl
 
 from trialalloc.errors import InvalidInputError
+from trialalloc.protocol.outcomes import MISSING_CODES
 from trialalloc.records.columns import Columns
 from trialalloc.records.dates import order_shown
 from trialalloc.records.expressions import columns_in, derive
 from trialalloc.records.sheet import TRUTH_LABELS, Sheet, code, mapped
 from trialalloc.records.sources import read_sheet
-from trialalloc.text import fold, quoted
+from trialalloc.text import fold, match, quoted
 
 _REDCAP = {"redcap_event_name", "redcap_repeat_instrument", "redcap_repeat_instance"}
 _REDCAP |= {"event name", "repeat instrument", "repeat instance"}  # in an export of labels
@@ -45,9 +46,13 @@ def read_people(source: Any, columns: Columns) -> tuple[Sheet, list[str]]:
 
 
 def _derived(sheet: Sheet, formulas: dict[str, str], columns: Columns, notes: list[str]) -> Sheet:
-    blanks = [fold(value) for value in columns.missing if not value.lstrip("-").isdigit()]
+    words = [value for value in columns.missing if not value.lstrip("-").isdigit()]
     for role, formula in formulas.items():
-        sheet = derive(sheet, _ROLE + role, formula, blanks)
+        if role == "outcome":
+            _refuse_missing_codes(sheet, formula, columns)
+        sheet = derive(
+            sheet, _ROLE + role, formula, columns.missing if role == "outcome" else words
+        )
         if role == "where":
             cells = sheet.cells[_ROLE + role]
             if sheet.labels[_ROLE + role] != TRUTH_LABELS:
@@ -58,6 +63,20 @@ def _derived(sheet: Sheet, formulas: dict[str, str], columns: Columns, notes: li
                 f"The filter left out {before - len(sheet):,} of {before:,} rows{unknown}."
             )
     return sheet
+
+
+def _refuse_missing_codes(sheet: Sheet, formula: str, columns: Columns) -> None:
+    """Among the cells from which the outcome comes."""
+    stated = set(map(code, (*columns.success, *columns.failure, *columns.missing)))
+    suspects = [
+        each for each in map(str, MISSING_CODES) if each not in stated and each not in formula
+    ]
+    for column in filter(None, (match(name, sheet.cells.columns) for name in columns_in(formula))):
+        sheet.refuse(
+            mapped(sheet.cells[column], code).is_in(suspects),
+            column,
+            "{cell} looks like a missing code. Give it to --missing, or write it as in -999e0.",
+        )
 
 
 def _collapsed(sheet: Sheet, formulas: dict[str, str], notes: list[str]) -> Sheet:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -28,6 +29,7 @@ class Sheet:
     unit: str = "row"  # in which places are counted
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # [column][code]
     date_order: DateOrder | None = None  # as stated, or as the file's own dates show
+    is_continental: bool = False  # it may well write a thousand as 1.000
 
     def __len__(self) -> int:
         return len(self.places)
@@ -52,6 +54,9 @@ class Sheet:
     def where(self, kept: pl.Series) -> Self:
         return replace(self, cells=self.cells.filter(kept), places=self.places.filter(kept))
 
+    def in_order(self, rows: NDArray[np.int64]) -> Self:
+        return replace(self, cells=self.cells[rows], places=self.places[rows])
+
     def adding(self, name: str, cells: pl.Series, labels: Mapping[str, str] | None = None) -> Self:
         frame = self.cells.with_columns(cells.alias(name))
         return replace(self, cells=frame, labels={**self.labels, name: labels or {}})
@@ -73,28 +78,29 @@ class Sheet:
     def numbers(self, column: str, advice: str = "", at_most_one: bool = False) -> NDArray[Any]:
         """With NaN for an empty cell."""
         cells = self.cells[column]
-        numbers, doubtful = as_numbers(cells, at_most_one)
+        numbers, doubtful = as_numbers(cells, at_most_one, self.is_continental)
         self.refuse(doubtful, column, "the separator in {cell} could mark thousands, or decimals.")
         wrong = cells.is_not_null() & numbers.is_null()
         self.refuse(wrong, column, f"{{cell}} is not a number up to 1e15.{advice}")
         return numbers.to_numpy()
 
 
-def as_numbers(cells: pl.Series, at_most_one: bool = False) -> tuple[pl.Series, pl.Series]:
+def as_numbers(
+    cells: pl.Series, at_most_one: bool = False, is_continental: bool = False
+) -> tuple[pl.Series, pl.Series]:
     """Null where a cell is no number; and which cells are ambiguous. Other cells in the column
-    show whether a comma is a decimal one."""
+    show whether a separator is a decimal one."""
     text = cells.str.replace("\N{MINUS SIGN}", "-").str.replace_all(r"(\d)[\s'](\d{3})", "$1$2")
-    by_comma, by_point = (text.str.contains(_GROUPED.format(mark)) for mark in (",", r"\."))
-    commas = (text.str.contains(r",\d*([eE].*)?$") & (at_most_one | ~by_comma)).any()
-    points = (text.str.contains(r"\.\d*([eE].*)?$") & ~by_point).any()
-    doubtful = (by_comma & (not at_most_one)) & (commas == points) | (
-        by_point & (commas and points)
+    by_comma, by_point = (
+        text.str.contains(_GROUPED.format(mark)) & (not at_most_one) for mark in (",", r"\.")
     )
-    if commas and not points:
-        doubtful = by_point & (not at_most_one) & ~text.str.contains(r"\..*\.")
-        text = text.str.replace_all(r"\.(\d{3})\b", "$1") if not at_most_one else text
-    elif points and not commas:
-        text = text.str.replace_all(r"(\d),(\d{3})", "$1$2")
+    commas = (text.str.contains(r",\d*([eE].*)?$") & ~by_comma).any()
+    points = (text.str.contains(r"\.\d*([eE].*)?$") & ~by_point).any()
+    doubtful = by_comma & (commas == points) | by_point & (
+        commas or (is_continental and not points)
+    )
+    if commas != points and not at_most_one:
+        text = text.str.replace_all(r"\.(\d{3})\b" if commas else r",(\d{3})\b", "$1")
     numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
     return numbers.set(~(numbers.abs() <= MAX_MAGNITUDE).fill_null(False), None), doubtful
 
@@ -128,4 +134,5 @@ def as_text(values: pl.Series) -> pl.Series:
         values = values.fill_nan(None)
         if ((values == values.round()) & (values.abs() < 2**53)).all():
             values = values.cast(pl.Int64)
-    return values.cast(pl.String).str.strip_chars().replace("", None)
+    text = values.cast(pl.String).str.strip_chars().replace("", None)
+    return text.str.replace(r"^'([-=+@])", "$1")  # as an export keeps text from being a formula

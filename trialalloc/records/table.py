@@ -37,7 +37,7 @@ class Records:
     arms: Coded
     values: Floats  # 1 for a success, or the measurement; NaN if it is not known
     is_normal: bool
-    delays: Floats  # infinite for an outcome that never came
+    delays: Floats
     times: Floats | None = None  # of enrolment, in the same unit
     ids: Sequence[str] | None = None
     factors: Mapping[str, Coded] = field(default_factory=dict)

@@ -44,14 +44,18 @@ def read_times(sheet: Sheet, columns: Columns, known: pl.Series) -> tuple[Floats
     sheet.refuse(
         undated, role, "the outcome is known, but not when. COALESCE can supply a default."
     )
-    return times, np.nan_to_num(delays, nan=np.inf)
+    # An outcome that never came is given up on once the slowest of the others has.
+    return times, np.nan_to_num(delays, nan=np.nanmax(delays, initial=0))
 
 
 def moments(sheet: Sheet, role: str) -> tuple[Floats, bool]:
     """Numbers as they are, or dates as days since 1970; and which they were."""
     cells = mapped(sheet.cells[role], lambda cell: None if fold(cell) in BLANKS else cell)
     sheet = sheet.adding(role, cells)
-    compact = cells.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d$").all() and cells.count() > 0
+    compact = (
+        cells.str.contains(r"^((19|20)\d\d[01]\d[0-3]\d|[0-3]?\d[0-3]\d(19|20)\d\d)$").all()
+        and cells.count() > 0
+    )
     if as_numbers(cells)[0].count() * 2 > cells.count() and not compact:
         return sheet.numbers(role), False
     return read_days(sheet, role).to_numpy(), True

@@ -1,20 +1,24 @@
-"""Tables for spreadsheets, in which text that looks like a formula stays text."""
+"""Writing files, and tables for spreadsheets in which text that looks like a formula stays text."""
 
 import csv
+import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TextIO
 
 from trialalloc.errors import InvalidInputError
+
+File = str | os.PathLike[str]
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 MAX_SHEET_ROWS = 2**20 - 1
 
 
-def write_table(rows: Sequence[Mapping[str, Any]], file: str | os.PathLike[str]) -> None:
-    """As xlsx if the file's name ends so, and otherwise as CSV."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
+def write_table(rows: Sequence[Mapping[str, Any]], file: File, names: Sequence[str] = ()) -> None:
+    """As xlsx if the file's name ends so, and otherwise as CSV. `names` head an empty one."""
+    names = list(dict.fromkeys(name for row in rows for name in row)) or names
     cells = ([row.get(name) for name in names] for row in rows)
     if Path(file).suffix.lower() != ".xlsx":
         return write_csv(names, cells, file)
@@ -22,10 +26,9 @@ def write_table(rows: Sequence[Mapping[str, Any]], file: str | os.PathLike[str])
         raise InvalidInputError(f"A workbook holds {MAX_SHEET_ROWS:,} rows at most. Write CSV.")
     import xlsxwriter
 
-    options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
-    with Path(file).open("wb") as output, xlsxwriter.Workbook(output, options) as book:
+    with replacing(file) as output, xlsxwriter.Workbook(output, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # even {=A1}
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # no formulas
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, max(len(names) - 1, 0), 18)
         sheet.write_row(0, 0, names, book.add_format({"bold": True}))
@@ -34,14 +37,31 @@ def write_table(rows: Sequence[Mapping[str, Any]], file: str | os.PathLike[str])
     return None
 
 
-def write_csv(
-    names: Sequence[str], rows: Iterable[Sequence[Any]], file: str | os.PathLike[str]
-) -> None:
+def write_csv(names: Sequence[str], rows: Iterable[Sequence[Any]], file: File) -> None:
     # With a byte-order mark, without which Excel misreads every accent.
-    with Path(file).open("w", encoding="utf-8-sig", newline="") as output:
-        writer = csv.writer(output)
-        writer.writerow(map(_inert, names))
-        writer.writerows(map(_inert, row) for row in rows)
+    with replacing(file) as output, io.TextIOWrapper(output, "utf-8-sig", newline="") as text:
+        print_csv(names, rows, text)
+
+
+def print_csv(names: Sequence[str], rows: Iterable[Sequence[Any]], output: TextIO) -> None:
+    writer = csv.writer(output)
+    writer.writerow(map(_inert, names))
+    writer.writerows(map(_inert, row) for row in rows)
+
+
+@contextmanager
+def replacing(file: File) -> Iterator[BinaryIO]:
+    """A file that takes its place only when it is whole."""
+    partial = Path(f"{file}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as output:
+            yield output
+        partial.replace(file)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {file}: {error.strerror}.") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 def _inert(cell: Any) -> Any:

@@ -29,7 +29,10 @@ def replay_report(replay: Replay) -> str:
         np.nan_to_num(replay.protocols[0].outcome.sign * np.array(means), nan=-np.inf).argmax()
     )
     arm = records.arms.names[leader]
-    paths = {each.name: _path(replay, each, leader) for each in replay.protocols}
+    paths = {
+        label: _path(replay, each, leader)
+        for label, each in zip(replay.labels, replay.protocols, strict=True)
+    }
     return render(
         "replay.html",
         replay=replay,
@@ -52,9 +55,9 @@ def _path(replay: Replay, protocol: Protocol, leader: int) -> Floats:
 def _benefit(replay: Replay) -> str:
     actual = replay.actual
     rows = [("as recorded", actual.mean, actual.interval)]
-    for result in replay.results:
+    for label, result in zip(replay.labels, replay.results, strict=True):
         spans = result.intervals
-        rows.append((result.design, result.mean_outcome, spans.mean if spans else None))
+        rows.append((label, result.mean_outcome, spans.mean if spans else None))
     is_normal = replay.records.is_normal
     label, ticks = ("Mean outcome", None) if is_normal else ("Success rate", PercentFormatter(1))
     return plots.forest(rows, label, actual.mean, ticks)

@@ -29,20 +29,28 @@ def bootstrap(runner: Runner, world: World, samples: int, effort: Effort) -> Flo
     sample drawn within the arms. Every design gets the same samples."""
     protocol, tape = runner.design.protocol, world.tape
     runs = min(max(PARTICIPANTS // world.size, FEWEST_RUNS), MOST_RUNS)
-    names, arms = ["mean", *(f"share.{arm}" for arm in protocol.arms)], tape.rows["arm"]
+    arms = np.asarray(tape.rows["arm"], np.int64)
     members = [np.flatnonzero(arms == k) for k in np.argsort(protocol.arms)]
+    # As if each arm had half a success and half a failure more, or one with no failures would vary
+    # not at all.
+    known = np.bincount(arms[~np.isnan(tape.rows["value"])], minlength=len(protocol.arms))
+    unseen = 1 / (1 + known.take(arms))
 
     def replayed(sample: int) -> list[float]:
         luck, drawn = np.random.default_rng([effort.seed, sample]), np.arange(len(arms))
         for rows in members:
             drawn[rows] = luck.choice(rows, len(rows))
-        people = tape.rows.copy()
-        people["value"], people["delay"] = tape.rows["value"][drawn], tape.rows["delay"][drawn]
+        people = tape.rows[drawn]
+        if not world.is_normal:
+            invented = (luck.random(len(arms)) < unseen) & ~np.isnan(people["value"])
+            people["value"][invented] = luck.integers(2, size=invented.sum())
         levels = tape.levels[drawn] if len(tape.levels) else tape.levels
         other = world._replace(tape=tape._replace(rows=people, levels=levels))
         output = runner.run(other, effort.seed, effort.runs + sample * runs, runs)
         measured = measures(protocol, output.runs, output.arms)
-        return [measured[name].mean() for name in names]
+        counted = measured["has_mean"].astype(bool)
+        mean = measured["mean"][counted].mean() if counted.any() else np.nan
+        return [mean, *(measured[f"share.{arm}"].mean() for arm in protocol.arms)]
 
     found = []
     jobs = ((sample,) for sample in range(samples))
@@ -58,7 +66,7 @@ def interval(samples: Floats, estimate: float, smallest_arm: int) -> Interval:
     freedom = max(smallest_arm - 1, 1)
     reach = math.sqrt(1 + 1 / freedom) * special.stdtrit(freedom, (1 - LEVEL) / 2)
     tail = float(special.ndtr(reach))
-    low, high = np.quantile(samples, [tail, 1 - tail], method="weibull")
+    low, high = np.nanquantile(samples, [tail, 1 - tail], method="weibull")
     return Interval(min(float(low), estimate), max(float(high), estimate))
 
 

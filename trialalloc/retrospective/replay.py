@@ -21,7 +21,7 @@ from trialalloc.retrospective.bootstrap import MAX_SAMPLES, Interval, observed_i
 from trialalloc.retrospective.comparison import Replayed, compare
 from trialalloc.retrospective.designs import cut_to, protocols_for
 from trialalloc.retrospective.shadow import Shadow, Step, shadow, steps_of
-from trialalloc.retrospective.sources import records_of
+from trialalloc.retrospective.sources import history_of, records_of
 from trialalloc.simulation.effort import Effort
 from trialalloc.simulation.results import baselines
 
@@ -52,11 +52,20 @@ class Replay:
     protocols: list[Protocol]
     records: Records = field(compare=False, repr=False)
 
+    @property
+    def labels(self) -> list[str]:
+        """The designs' names, told apart where they are the same."""
+        names = [each.name for each in self.protocols]
+        return [
+            name if names.count(name) == 1 else f"{name} {names[: k + 1].count(name)}"
+            for k, name in enumerate(names)
+        ]
+
     def trace(self) -> dict[str, list[Step]]:
         """Each design's first run, participant by participant."""
         return {
-            each.name: steps_of(Design(each), self.records, self.method, self.seed)
-            for each in self.protocols
+            label: steps_of(Design(each), self.records, self.method, self.seed)
+            for label, each in zip(self.labels, self.protocols, strict=True)
         }
 
     def write_trace(self, file: str | os.PathLike[str]) -> None:
@@ -100,11 +109,14 @@ def replay(
         raise InvalidInputError("Name a policy to replay, or give a protocol with no settings.")
     effort = Effort.checked(runs, seed, workers, progress)
     samples = checks.count(bootstrap, "bootstrap", 40 * bool(bootstrap), MAX_SAMPLES)
-    records, kind = records_of(source, Columns.of(mapping, columns), whole)
+    mapped = Columns.of(mapping, columns)
+    records, kind = records_of(history_of(source, "replay") or source, mapped, whole)
     shared = {"outcome": kind | ({"sd": sd} if sd else {}), "control": control}
     planned = len(records) if size is None else checks.count(size, "size", 1, MAX_SIZE)
     protocols = protocols_for(names, settings or {}, records, min(planned, MAX_SIZE), shared)
     protocols += [each.replace(control=control) if control else each for each in whole]
+    if size is not None:
+        protocols = [cut_to(each, planned).replace(size=planned) for each in protocols]
     chosen = methods.choose(method, records, [Design(each) for each in protocols])
     horizon = methods.horizon(chosen, records)
     if chosen == "resample":
@@ -113,7 +125,7 @@ def replay(
     if chosen == "shadow":
         shadows = [shadow(Design(each), records, effort.seed) for each in protocols]
     else:
-        protocols = [cut_to(each, min(horizon, size or horizon)) for each in protocols]
+        protocols = [cut_to(each, horizon) for each in protocols]
         protocols += baselines(protocols)
         results = compare(protocols, records, chosen, samples, effort)
     return Replay(

@@ -1,33 +1,120 @@
 """The records in whatever a user has: a file, a dataframe, or something of trialalloc's own."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from trialalloc.errors import InvalidInputError
+from trialalloc.errors import InvalidInputError, PolicyError
+from trialalloc.ledger.audit import ChainAudit
+from trialalloc.ledger.bundle import Bundle
+from trialalloc.live import kinds
+from trialalloc.live.charter import Charter
+from trialalloc.live.history import AsOf, History, up_to
+from trialalloc.live.trial import Trial
 from trialalloc.protocol import Protocol
 from trialalloc.records.columns import Columns
 from trialalloc.records.reading import read_records
+from trialalloc.records.sheet import as_numbers
+from trialalloc.records.sources import read_sheet
 from trialalloc.records.table import Records
-from trialalloc.text import match
+
+_EXPORTED = {"participant", "allocation_event", "outcome_event", "outcome", "state"}
+_SQLITE = b"SQLite format 3\0"
+
+
+def is_database(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return False
+    with suppress(OSError), Path(source).open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE
+    return "://" in str(source)
+
+
+def history_of(source: Any, purpose: str, as_of: AsOf = None) -> History | None:
+    """If the source is a trial, its database or its bundle."""
+    source = Trial.open(source) if is_database(source) else source
+    if isinstance(source, Trial):
+        return source.history(as_of=as_of, purpose=purpose, by_arm=True)
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".zip":
+        bundle = Bundle.open(source)
+        events = ChainAudit(bundle.trial, ()).intact(bundle.rows(), bundle.events)
+        return History.of(up_to(events, as_of))
+    if as_of is not None:
+        raise InvalidInputError("--as-of needs a trial's database, or its bundle.")
+    return None
 
 
 def records_of(
     source: Any, columns: Columns, protocols: Sequence[Protocol]
 ) -> tuple[Records, dict[str, Any]]:
     """And their [outcome] section. A protocol's factors are sought under their own names."""
+    if isinstance(source, History):
+        return _from_history(source, columns, protocols)
+    if not (columns.arm or columns.outcome):
+        columns = _for_export(source, columns, protocols)
     stated = {each.outcome.is_normal for each in protocols}
     stated |= {False} if columns.success else set()
     stated |= {True} if columns.better else set()
     if len(stated) != 1 or (stated == {False} and not columns.success):
         raise InvalidInputError(
-            "Give --success for a binary outcome, or --better higher or lower for a measured one. "
-            "Any protocol must have that type of outcome."
+            "Give --success for a binary outcome, or --better higher or lower for a measured one, "
+            "not both. Any protocol must have that type of outcome."
         )
-    is_normal, factors = stated.pop(), dict(columns.factors)
-    for name in (name for each in protocols for name in each.factors):
-        factors |= {} if match(name, factors) else {name: name}
-    records = read_records(source, columns.model_copy(update={"factors": factors}), is_normal)
     better = columns.better or next((each.outcome.better for each in protocols), None)
     if any(each.outcome.better != better for each in protocols):
         raise InvalidInputError("The designs disagree on whether higher or lower is better.")
+    records = read_records(source, columns.seeking(protocols), is_normal := stated.pop())
     return records, {"type": "normal" if is_normal else "binary", "better": better}
+
+
+def _from_history(
+    history: History, columns: Columns, protocols: Sequence[Protocol]
+) -> tuple[Records, dict[str, Any]]:
+    rows, kind = history.participants, history.protocol.outcome
+    if not rows:
+        raise InvalidInputError("The trial has no participants.")
+    table = {name: [row[name] for row in rows] for name in rows[0]}
+    stated = columns.model_copy(update={"better": kind.better})
+    records, section = records_of(table, stated, protocols)
+    if not _may_adapt(history):
+        records = replace(records, adaptive=False, probabilities=None)
+    return records, section | {"sd": kind.sd}
+
+
+def _may_adapt(history: History) -> bool:
+    """Whether the chances of the arms could have followed the outcomes, or changed at all."""
+    unusual = {kinds.AMENDED, kinds.AVAILABILITY, kinds.ENTERED, kinds.LOOKED}
+    if any(e.kind in unusual or e.data.get("unavailable") for e in history.events):
+        return True
+    with suppress(PolicyError):
+        return not Charter.of(history.events[0]).design().prepared.ignores_outcomes
+    return True
+
+
+def _for_export(source: Any, columns: Columns, protocols: Sequence[Protocol]) -> Columns:
+    """The columns of a table that `export` wrote, if that is what this is."""
+    sheet = read_sheet(source, {*_EXPORTED, "arm"}, columns.sheet)
+    if not _EXPORTED.issubset(sheet.header):
+        raise InvalidInputError(
+            "Name the columns with --arm and --outcome, or in a --mapping file."
+        )
+    if "arm" not in sheet.header:
+        raise InvalidInputError(f"{sheet.name} was exported blinded, so it has no arms.")
+    is_normal = as_numbers(sheet.cells["outcome"])[0].count() > 0 or columns.better
+    wanted = [*columns.factors, *(name for each in protocols for name in each.factors)]
+    arms = set(sheet.cells["arm"])
+    own = {
+        "id": "participant",
+        "arm": "arm",
+        "outcome": "outcome",
+        "success": () if is_normal else ("success",),
+        "failure": () if is_normal else ("failure",),
+        "enrolled": "allocation_event",
+        "outcome_date": "outcome_event",
+        "factors": {name: f"factor_{name}" for name in wanted},
+        "probability": {arm: f"probability_{arm}" for arm in arms},
+    }
+    return columns.model_copy(update=own)

@@ -21,11 +21,11 @@ def replay_table(replay: Replay) -> list[dict[str, str]]:
     aliases = replay.records.arms.aliases
     recorded = {fold(code): arm for arm, code in aliases.items()}
     recorded |= {fold(arm): arm for arm in actual.share}
-    for result in replay.results:
+    for label, result in zip(replay.labels, replay.results, strict=False):
         spans = result.intervals
         is_baseline = result.design == "equal allocation"
         row = {
-            "design": result.design,
+            "design": label,
             "size": f"{result.enrolled.mean:,.0f}",
             name: _figure(result.mean_outcome, spans.mean if spans else None, form),
             "gain on equal": _figure(result.gain, spans.gain if spans else None, "+" + form),

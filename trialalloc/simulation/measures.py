@@ -44,6 +44,7 @@ def measures(protocol: Protocol, runs: Any, strata: Any) -> dict[str, Floats]:
         "turned_away": runs["turned_away"],
         "total": sign * total.sum(axis=0),
         "mean": sign * total.sum(axis=0) / np.maximum(observed.sum(axis=0), 1),
+        "has_mean": observed.any(axis=0),
         "p_value": p_value,
         "rejected": p_value <= protocol.analysis.alpha,
         "guessed": runs["guessed"] / np.maximum(enrolled, 1),

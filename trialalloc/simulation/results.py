@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -54,8 +55,8 @@ class Result:
 
     @property
     def mean_outcome(self) -> float:
-        (estimate,) = filter(None, [self.success_rate, self.mean])
-        return estimate.mean
+        estimate = self.success_rate or self.mean
+        return math.nan if estimate is None else estimate.mean
 
 
 def evaluate(runner: Runner, world: World, effort: Effort, scenario: str = "") -> Result:
@@ -82,7 +83,7 @@ def result_of(
     )
     truth = dict(zip(protocol.arms, (protocol.outcome.sign * means + 0.0).tolist(), strict=True))
     best = protocol.arms[means.argmax()] if np.sum(means == means.max()) == 1 else None
-    error = null["rejected"]
+    error, mean = null["rejected"], _where_known(found["mean"], found["has_mean"])
     holds = error.mean <= LEVEL_SLACK * protocol.analysis.alpha + 2 * error.se
 
     def by_arm(quantity: str) -> dict[str, Estimate]:
@@ -98,14 +99,15 @@ def result_of(
         enrolled=found["enrolled"],
         turned_away=found["turned_away"],
         successes=None if is_normal else found["total"],
-        success_rate=None if is_normal else found["mean"],
-        mean=found["mean"] if is_normal else None,
+        success_rate=None if is_normal else mean,
+        mean=mean if is_normal else None,
         rejection=found["rejected"],
         type_i_error=error,
         power=found["rejected"] if holds else None,
         share=by_arm("share"),
         bias={
-            arm: _bias(found[f"mean.{arm}"], found[f"has_mean.{arm}"], truth[arm]) for arm in truth
+            arm: _where_known(found[f"mean.{arm}"], found[f"has_mean.{arm}"], truth[arm])
+            for arm in truth
         },
         selected=by_arm("selected"),
         stopped={ending: found[f"stopped.{ending}"] for ending in ENDINGS},
@@ -116,13 +118,15 @@ def result_of(
     )
 
 
-def _bias(mean: Estimate, present: Estimate, truth: float) -> Estimate | None:
-    """`mean` counts a run with no outcomes on the arm as 0."""
+def _where_known(mean: Estimate, present: Estimate, less: float = 0) -> Estimate | None:
+    """`mean` counts a run with no outcomes as 0."""
     if present.mean == 0:
         return None
+    if present.mean == 1:
+        return Estimate(mean.mean - less, mean.sd, mean.se)
     average = mean.mean / present.mean
     sd = max((mean.sd**2 + mean.mean**2) / present.mean - average**2, 0) ** 0.5
-    return Estimate(average - truth, sd, sd * mean.se / (mean.sd or 1) / present.mean**0.5)
+    return Estimate(average - less, sd, sd * mean.se / (mean.sd or 1) / present.mean**0.5)
 
 
 def baselines(protocols: Iterable[Protocol]) -> list[Protocol]:

@@ -1,13 +1,13 @@
 """The event stream, what is kept beside it, and its projections."""
 
 import sqlalchemy as sa
-from alembic import op
+from alembic.operations import Operations
 
 revision = "0001"
 down_revision = None
 
 
-def upgrade() -> None:
+def upgrade(op: Operations) -> None:
     op.create_table(
         "trialalloc_events",
         sa.Column("trial", sa.Text, primary_key=True),
@@ -40,12 +40,17 @@ def upgrade() -> None:
         sa.Column("key", sa.Text, primary_key=True),
         sa.Column("participant", sa.Text, nullable=False),
         sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("code", sa.Text, nullable=False),
         sa.Column("arm", sa.Text, nullable=False),
         sa.Column("factors", sa.Text, nullable=False),
         sa.Column("uniforms", sa.Text, nullable=False),
+        sa.Column("allocated_at", sa.Text, nullable=False),
         sa.Column("outcome", sa.Text, nullable=False),
+        sa.Column("occurred", sa.Text),
+        sa.Column("flags", sa.Text, nullable=False),
         sa.Column("allocated_in", sa.Integer, nullable=False),
-        sa.Column("reported_in", sa.Integer),
+        sa.Column("outcome_in", sa.Integer),
+        sa.Column("heard_in", sa.Integer),
         sa.Column("changed_in", sa.Integer, nullable=False),
         sa.UniqueConstraint("trial", "number", name="trialalloc_participants_number"),
         sa.Index("trialalloc_participants_changed", "trial", "changed_in"),

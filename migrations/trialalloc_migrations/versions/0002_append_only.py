@@ -4,7 +4,7 @@ Alembic's batch_alter_table drops triggers without a word: a later revision that
 tables must create them again.
 """
 
-from alembic import op
+from alembic.operations import Operations
 
 revision = "0002"
 down_revision = "0001"
@@ -16,14 +16,14 @@ SAME_KEY = {
 }
 
 
-def upgrade() -> None:
+def upgrade(op: Operations) -> None:
     if op.get_bind().dialect.name == "sqlite":
-        _protect_sqlite()
+        _protect_sqlite(op)
     else:
-        _protect_postgresql()
+        _protect_postgresql(op)
 
 
-def _protect_sqlite() -> None:
+def _protect_sqlite(op: Operations) -> None:
     refuse = f"BEGIN SELECT RAISE(ABORT, '{REFUSAL}'); END"
     for table, same_key in SAME_KEY.items():
         op.execute(f"CREATE TRIGGER {table}_no_update BEFORE UPDATE ON {table} {refuse}")
@@ -36,7 +36,7 @@ def _protect_sqlite() -> None:
         )
 
 
-def _protect_postgresql() -> None:
+def _protect_postgresql(op: Operations) -> None:
     op.execute(
         "CREATE FUNCTION trialalloc_refuse() RETURNS trigger LANGUAGE plpgsql "
         f"AS $$ BEGIN RAISE EXCEPTION '{REFUSAL}'; END $$"

@@ -1,0 +1,77 @@
+"""The commands that change how a trial runs."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+import trialalloc
+from trialalloc.cli import options
+from trialalloc.cli.output import confirmed, report, report_event, table
+
+
+def _phase(name: str, meaning: str) -> click.Command:
+    def move(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
+        report_event(getattr(trial, name)(**arguments), as_json)
+
+    return click.command(name, help=meaning)(options.reason(options.on_trial(move)))
+
+
+pause = _phase("pause", "Allocate nobody for now. Outcomes can still be recorded.")
+resume = _phase("resume", "Allocate again after a pause.")
+close = _phase("close", "End enrolment for good. This cannot be undone.")
+lock = _phase("lock", "Refuse any change to a closed trial's data.")
+unlock = _phase("unlock", "Allow changes to a locked trial's data again.")
+
+
+def _availability(name: str, meaning: str) -> click.Command:
+    def change(
+        trial: trialalloc.Trial, arm: str, factors: dict[str, str], as_json: bool, **given: Any
+    ) -> None:
+        report_event(trial.set_available(arm, name == "available", factors, **given), as_json)
+
+    where = options.factors("Only for those with this level.  [default: everyone]")
+    described = options.stacked(click.argument("arm"), where, options.reason, options.on_trial)
+    return click.command(name, help=meaning)(described(change))
+
+
+unavailable = _availability("unavailable", "Withhold an arm for now, at a site or everywhere.")
+available = _availability("available", "Offer a withheld arm again.")
+
+
+@click.command()
+@click.argument("protocol", required=False)
+@click.option(
+    "--outcome-driven/--planned",
+    default=None,
+    help="Whether the trial's results had any part in it. One of the two is needed.",
+)
+@options.stacked(options.reason, options.yes, options.on_trial)
+def amend(trial: trialalloc.Trial, yes: bool, as_json: bool, **arguments: Any) -> None:
+    """Put a new protocol in force, after seeing what differs.
+
+    With no PROTOCOL, accept the installed revision of the policy.
+    """
+    if arguments["outcome_driven"] is None:
+        raise click.UsageError("Give --planned, or --outcome-driven if results had any part in it.")
+
+    def confirm(amendment: trialalloc.Amendment) -> bool:
+        if not as_json:
+            rows = [(c.key, _value(c.before), _value(c.after)) for c in amendment.changes]
+            table(["key", "in force", "amended"], rows, labels=3)
+        return confirmed(yes, as_json)
+
+    done = trial.amend(**arguments, confirm=confirm)
+    report(
+        done,
+        as_json,
+        lambda _: click.echo(f"Amended.\nReceipt: {done.receipt}") if done.receipt else None,
+    )
+    if done.receipt is None:
+        raise click.ClickException("Nothing was changed. To accept this, give --yes.")
+
+
+def _value(value: object) -> str:
+    return "" if value is None else json.dumps(value, ensure_ascii=False)

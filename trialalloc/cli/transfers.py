@@ -1,0 +1,144 @@
+"""The commands that bring files in, and take them out."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import trialalloc
+from trialalloc.cli import columns, options
+from trialalloc.cli.output import confirmed, paragraph, report, require_writable, write_page
+from trialalloc.text import listed, quoted
+
+SHOWN = 20
+
+
+@click.command("import-outcomes", cls=options.Variadic)
+@click.argument("source", metavar="FILE")
+@options.stacked(columns.rows, columns.outcomes)
+@click.option("--correct", is_flag=True, help="Record conflicting outcomes as corrections.")
+@click.option("--skip-unknown", is_flag=True, help="Pass over ids that are not in the trial.")
+@options.stacked(options.reason, options.yes, options.on_trial)
+def import_outcomes(trial: trialalloc.Trial, **arguments: Any) -> None:
+    """Record the outcomes in a file, after a preview: all or nothing.
+
+    By default the columns are "participant" and "outcome", with success, failure or missing.
+    """
+    _import(trial.import_outcomes, **arguments)
+
+
+@click.command("import-allocations", cls=options.Variadic)
+@click.argument("source", metavar="FILE")
+@options.stacked(columns.rows, columns.allocations)
+@options.stacked(options.reason, options.yes, options.on_trial_unblinded)
+def import_allocations(trial: trialalloc.Trial, **arguments: Any) -> None:
+    """Take over a running trial, from a file of its allocations.
+
+    By default the columns are "participant", "arm", and one named after each factor.
+    """
+    _import(trial.import_allocations, **arguments)
+
+
+def _import(
+    method: Callable[..., trialalloc.Import], yes: bool, as_json: bool, **arguments: Any
+) -> None:
+    agreed = True
+
+    def confirm(preview: trialalloc.Import) -> bool:
+        nonlocal agreed
+        if not as_json:
+            _show_preview(preview)
+        blocked = (preview.conflicting and not arguments.get("correct")) or (
+            preview.unknown and not arguments.get("skip_unknown")
+        )
+        agreed = (
+            bool(blocked) or not (preview.new or preview.conflicting) or confirmed(yes, as_json)
+        )
+        return agreed
+
+    done = method(**arguments, confirm=confirm)
+    words = f"Imported.\nReceipt: {done.receipt}" if done.receipt else "There is nothing new."
+    report(done, as_json, lambda _: click.echo(words) if agreed else None)
+    if not agreed:
+        raise click.ClickException("Nothing was imported. To accept this, give --yes.")
+
+
+def _show_preview(preview: trialalloc.Import) -> None:
+    meanings = [f"{quoted(value)} as {meaning}" for value, meaning in preview.meanings.items()]
+    if preview.notes or meanings:
+        paragraph(" ".join([*preview.notes, f"Reading {', '.join(meanings)}." * bool(meanings)]))
+    counts = ", ".join(f"{count:,} {name}" for name, count in preview.counts.items())
+    click.echo(f"New:          {len(preview.new):,}{f' ({counts})' * bool(counts)}")
+    click.echo(f"Unchanged:    {len(preview.unchanged):,}")
+    click.echo(f"Conflicting:  {len(preview.conflicting):,}")
+    for name, difference in list(preview.conflicting.items())[:SHOWN]:
+        click.echo(f"    {name}: {difference}")
+    if len(preview.conflicting) > SHOWN:
+        click.echo("    ... --json, without --yes, lists them all.")
+    unknown = f" ({listed(preview.unknown)})" * bool(preview.unknown)
+    click.echo(f"Unknown:      {len(preview.unknown):,}{unknown}")
+
+
+@click.command()
+@click.argument("file", required=False)
+@options.stacked(options.as_of, options.on_trial_unblinded)
+def export(
+    trial: trialalloc.Trial, file: str | None, as_of: str | None, as_json: bool, **_: Any
+) -> None:
+    """Write the participants' table, or an inspection bundle.
+
+    FILE ends in .csv or .xlsx for the table, or .zip for the bundle. With none, the table is
+    printed.
+    """
+    if file is None:
+        history = trial.history(as_of=as_of, purpose="export")
+        document = {"participants": history.participants, "receipt": history.status.receipt}
+        report(document, as_json, lambda _: _print_table(history.participants))
+    else:
+        require_writable(file, ".csv", ".xlsx", ".zip")
+        _report_file(file, trial.export(file, as_of=as_of), as_json)
+
+
+@click.command()
+@options.on_trial_unblinded
+def dispensing(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
+    """Print each randomisation code with its arm, as CSV."""
+    rows = trial.dispensing_list()
+    report({"codes": rows}, as_json, lambda _: _print_table(rows))
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    from trialalloc.records.writing import print_csv
+
+    if rows:
+        print_csv(list(rows[0]), (list(row.values()) for row in rows), sys.stdout)
+
+
+@click.command()
+@click.argument("target", metavar="FILE|URL")
+@options.on_trial_unblinded
+def backup(trial: trialalloc.Trial, target: str, as_json: bool, **_: Any) -> None:
+    """Copy the trial to a new database, while it runs."""
+    _report_file("the database" if "://" in target else target, trial.backup(target), as_json)
+
+
+@click.command("report")
+@click.argument("file")
+@click.option("--closed", is_flag=True, help="By arm, for a closed session.  [default: pooled]")
+@options.stacked(options.as_of, options.on_trial_unblinded)
+def trial_report(
+    trial: trialalloc.Trial, file: str, closed: bool, as_of: str | None, as_json: bool, **_: Any
+) -> None:
+    """Write an HTML report for a monitoring committee."""
+    require_writable(file, ".html", ".htm")
+    history = trial.history(as_of=as_of, purpose="report", by_arm=closed)
+    write_page(file, trialalloc.trial_report(history))
+    _report_file(file, history.status.receipt, as_json)
+
+
+def _report_file(file: str, receipt: str, as_json: bool) -> None:
+    words = f"Wrote {file}.\nReceipt: {receipt}"
+    report({"file": file, "receipt": receipt}, as_json, lambda _: click.echo(words))

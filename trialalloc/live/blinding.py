@@ -1,0 +1,81 @@
+"""What a blinded view shows. These are lists of what is shown, so anything new is hidden."""
+
+from dataclasses import replace
+from typing import Any
+
+from trialalloc.ledger.events import Event
+from trialalloc.live import kinds
+from trialalloc.live.results import Status
+from trialalloc.protocol import Protocol
+from trialalloc.text import fold
+
+WITHHELD = "[withheld while blinded]"
+
+_WHO = ("participant",)
+_EVENT_DATA = {
+    kinds.CREATED: ("software",),
+    kinds.AMENDED: ("software", "changed", "outcome_driven"),
+    kinds.AVAILABILITY: ("where", "available"),
+    kinds.ALLOCATED: (*_WHO, "number", "code", "factors"),
+    kinds.ENTERED: (*_WHO, "number", "code", "factors", "at"),
+    kinds.LOOKED: ("outcomes",),
+    kinds.REPORTED: (*_WHO, "outcome", "occurred"),
+    kinds.CORRECTED: (*_WHO, "outcome", "occurred", "previous"),
+    kinds.IN_ERROR: (*_WHO, "informs", "analysed"),
+    kinds.WITHDRAWN: _WHO,
+    kinds.REINSTATED: (*_WHO, "flag"),
+    kinds.RESTRATIFIED: (*_WHO, "factors"),
+    kinds.RECEIVED: _WHO,
+    kinds.UNBLINDED: _WHO,
+    kinds.ACCESSED: ("what",),
+    kinds.IMPORTED: ("what", "rows"),
+    kinds.REDACTED: ("event",),
+    kinds.ISSUED: ("name", "role", "site"),
+    kinds.REVOKED: ("name",),
+}
+# The reasons for the other kinds are apt to describe a treatment.
+_REASONS = {
+    *(kinds.AMENDED, kinds.PAUSED, kinds.RESUMED, kinds.CLOSED, kinds.LOCKED, kinds.UNLOCKED),
+    *(kinds.CORRECTED, kinds.IN_ERROR, kinds.WITHDRAWN, kinds.REINSTATED, kinds.RESTRATIFIED),
+    *kinds.REMARKS,
+}
+_COLUMNS = {
+    *("participant", "number", "code", "allocated_at", "state", "outcome", "occurred"),
+    *("recorded_at", "corrected", "allocated_elsewhere", "in_error", "informs_policy", "analysed"),
+    *(
+        "wrong_stratum",
+        "other_treatment",
+        "withdrawn",
+        "unblinded",
+        "allocation_event",
+        "outcome_event",
+    ),
+}
+_FACTOR_COLUMNS = ("factor_", "true_")
+_STATUS = (
+    *("trial", "policy", "size", "phase", "amendments", "allocated", "totals", "overdue", "flags"),
+    *("factors", "look_due", "receipt"),
+)
+
+
+def blinded_event(event: Event, protocol: Protocol) -> Event:
+    data = {key: event.data[key] for key in _EVENT_DATA.get(event.kind, ())}
+    reason = event.reason
+    if reason and (event.kind not in _REASONS or _names_an_arm(reason, protocol)):
+        reason = WITHHELD
+    return replace(event, data=data, reason=reason)
+
+
+def _names_an_arm(text: str, protocol: Protocol) -> bool:
+    def spaced(words: str) -> str:
+        return f" {' '.join(''.join(c if c.isalnum() else ' ' for c in fold(words)).split())} "
+
+    return any(spaced(arm) in spaced(text) for arm in protocol.arms)
+
+
+def blinded_row(row: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in row.items() if k in _COLUMNS or k.startswith(_FACTOR_COLUMNS)}
+
+
+def blinded_status(status: Status) -> Status:
+    return Status(**{name: getattr(status, name) for name in _STATUS})

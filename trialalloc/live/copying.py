@@ -1,0 +1,82 @@
+"""Taking the record away: as a table, as a bundle for inspection, or as a backup."""
+
+import itertools
+import os
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from trialalloc.errors import ConflictError, InvalidInputError
+from trialalloc.ledger import chain, schema, tables
+from trialalloc.ledger.bundle import write_bundle
+from trialalloc.ledger.database import Database
+from trialalloc.ledger.events import Head
+from trialalloc.ledger.secret import store_part
+from trialalloc.live import kinds
+from trialalloc.live.history import AsOf
+from trialalloc.live.inspection import Inspection
+from trialalloc.live.snapshot import Snapshot
+from trialalloc.records.writing import replacing, write_table
+from trialalloc.text import match, one_of
+
+
+class Copying(Inspection):
+    def export(self, file: str | os.PathLike[str], *, as_of: AsOf = None) -> str:
+        """Write a row for each participant, as .csv or .xlsx; or the inspection bundle, as .zip.
+        Returns the receipt of the last event in it."""
+        suffix = one_of(Path(file).suffix, (".csv", ".xlsx", ".zip"), "a kind of export")
+        if suffix != ".zip":
+            history = self.history(as_of=as_of, purpose="export")
+            write_table(history.participants, file, ["participant", "number"])
+            return history.status.receipt
+        if as_of is not None:
+            raise InvalidInputError("A bundle holds the whole ledger, so it takes no --as-of.")
+        self._require_access("a bundle")
+        with self._store(None) as store:
+            is_closed = store.state.phase in (kinds.CLOSED, kinds.LOCKED)
+            secret = self._secret(store).revealed() if is_closed else None
+        with replacing(file) as output:
+            self._sees_arms("bundle")
+            stored = Snapshot.take(self._database, self.name)
+            write_bundle(output, self.name, stored.last, secret, stored.events())
+        return _receipt(stored)
+
+    def backup(self, target: str | os.PathLike[str] | sa.URL | sa.Engine) -> str:
+        """Copy the trial, as it stands at one moment, into a new SQLite file or another database.
+        Others can go on writing. Returns the receipt of the last event in it."""
+        self._require_access("a backup")
+        if (
+            isinstance(target, str | os.PathLike)
+            and "://" not in str(target)
+            and Path(target).exists()
+        ):
+            raise ConflictError(f"{target} exists. A backup never replaces a file.")
+        copy = Database(target, create=True)
+        self._sees_arms("backup")
+        stored = Snapshot.take(self._database, self.name)
+        with copy.transaction(write=True) as connection:
+            schema.create_if_absent(copy, connection)
+            if match(self.name, chain.trial_names(connection)):
+                raise ConflictError(f"{copy.name} already holds this trial.")
+            store_part(connection, self.name, stored.secret_part or "")
+            for table, rows in stored.tables.items():
+                if rows:
+                    connection.execute(sa.insert(table), [row._asdict() for row in rows])
+            events = stored.events()
+            while page := list(itertools.islice(events, chain.PAGE)):
+                values = [
+                    {
+                        "trial": self.name,
+                        "sequence": row.sequence,
+                        "body": row.body,
+                        "hash": row.hash,
+                    }
+                    for row in page
+                ]
+                connection.execute(sa.insert(tables.events), values)
+        return _receipt(stored)
+
+
+def _receipt(stored: Snapshot) -> str:
+    (row,) = stored.tables[tables.trials]
+    return Head(row.sequence, row.hash).receipt

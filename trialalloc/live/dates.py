@@ -1,0 +1,43 @@
+"""Dates that people give. One with no time of day stays a date, so no zone can move it."""
+
+from datetime import UTC, date, datetime, timedelta
+
+from trialalloc.errors import InvalidInputError
+
+When = date | str | None
+
+ZONE_SLACK = timedelta(hours=14)  # the furthest that a local clock is from UTC
+
+
+def past_date(given: When, what: str, not_before: str | None = None) -> str | None:
+    """In ISO 8601, provided that it is not still to come."""
+    if given is None:
+        return None
+    try:
+        text = given.isoformat() if isinstance(given, date) else given.strip()
+        text = (date if len(text) <= 10 else datetime).fromisoformat(text).isoformat()
+        moment = moment_of(text)
+    except (ValueError, AttributeError, OverflowError):
+        raise InvalidInputError(
+            f"{what} must be a date such as 2027-03-31, not {given!r}."
+        ) from None
+    if moment > datetime.now(UTC) + ZONE_SLACK:
+        raise InvalidInputError(f"{what}, {text}, is in the future.")
+    if not_before and moment < moment_of(not_before) - ZONE_SLACK - timedelta(days=1):
+        raise InvalidInputError(f"{what}, {text}, is before the allocation on {not_before[:10]}.")
+    return text
+
+
+def moment_of(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def from_days(days: float) -> str:
+    """Days since 1970, as a file's dates are read."""
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=round(days * 86_400))
+    return moment.date().isoformat() if days == int(days) else f"{moment:%Y-%m-%dT%H:%M:%S}"
+
+
+def in_words(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"

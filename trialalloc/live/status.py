@@ -1,0 +1,63 @@
+"""A trial at a glance."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from trialalloc.live import tallies
+from trialalloc.live.dates import moment_of
+from trialalloc.live.participant import Participant
+from trialalloc.live.results import Overdue, Status
+from trialalloc.live.state import OPEN, State
+from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import PENDING
+
+
+def status_of(
+    protocol: Protocol, state: State, people: Iterable[Participant], now: datetime, receipt: str
+) -> Status:
+    """`people` must include those whose outcomes are pending."""
+    kind, phase = protocol.outcome, state.phase
+    if phase == OPEN:
+        is_full = state.allocated >= protocol.size
+        phase = "stopped" if state.ending else "full" if is_full else "enrolling"
+    return Status(
+        trial=protocol.name,
+        policy=protocol.policy.name,
+        size=protocol.size,
+        phase=phase,
+        amendments=state.amendments,
+        allocated=state.allocated,
+        totals=kind.tally(tallies.summary(tallies.pooled(state.counts.values()))),
+        overdue=None if kind.due_days is None else len(overdue(people, kind.due_days, now)),
+        flags={flag: count for flag, count in state.flags.items() if count},
+        factors={
+            factor: {
+                level: sum(state.margins.get(factor, {}).get(level, {}).values())
+                for level in levels
+            }
+            for factor, levels in protocol.factors.items()
+        },
+        look_due=state.is_look_due(protocol),
+        receipt=receipt,
+        arms={arm: kind.tally(tallies.summary(totals)) for arm, totals in state.counts.items()},
+        selected=state.selected,
+        ending=state.ending,
+        dropped=list(
+            dict.fromkeys([*map(protocol.arm_name, protocol.dropped or ()), *state.dropped])
+        ),
+        unavailable=state.shortages,
+        advice=state.advice,
+    )
+
+
+def overdue(people: Iterable[Participant], days: float, now: datetime) -> list[Overdue]:
+    waits = (
+        (person, (now - moment_of(person.allocated_at)).total_seconds() / 86_400)
+        for person in people
+        if person.outcome == PENDING
+    )
+    return [
+        Overdue(person.participant, person.factors, person.allocated_at, int(wait))
+        for person, wait in waits
+        if wait > days
+    ]

@@ -1,0 +1,113 @@
+"""Outcomes, or allocations, from a file that is to be entered into a live trial."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
+from trialalloc.records.arms import read_arms
+from trialalloc.records.columns import Columns
+from trialalloc.records.meanings import read_outcomes
+from trialalloc.records.ordering import enrolment_order
+from trialalloc.records.people import read_people
+from trialalloc.records.reading import coded, read_factors
+from trialalloc.records.sheet import Sheet, mapped
+from trialalloc.records.table import Records, spelt
+from trialalloc.records.times import moments, read_times
+from trialalloc.text import fold
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Entries:
+    sheet: Sheet  # with the same rows
+    rows: list[tuple[Any, ...]]
+    notes: list[str]
+    meanings: dict[str, str]
+
+    def checked(self, row: int, read: Callable[..., Value], *arguments: object) -> Value:
+        try:
+            return read(*arguments)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{self.sheet.place(row)}: {error}") from None
+
+
+def read_outcome_entries(source: Any, keys: Mapping[str, Any], is_normal: bool) -> Entries:
+    """Each id, its outcome, and its date in days since 1970. An empty outcome is passed over."""
+    columns = _columns(keys, ["outcome", "outcome_date"], outcome="outcome")
+    if is_normal and (columns.success or columns.failure):
+        raise InvalidInputError("The trial's outcome is a measurement, so it takes no --success.")
+    if not (is_normal or columns.success or columns.failure):
+        columns = columns.model_copy(update={"success": (SUCCESS,), "failure": (FAILURE,)})
+    columns = columns.model_copy(update={"missing": (*columns.missing, MISSING)})
+    sheet, notes = read_people(source, columns)
+    waiting = mapped(sheet.labelled("outcome"), fold).eq_missing(PENDING)
+    sheet = sheet.adding(
+        "outcome", sheet.cells["outcome"].set(waiting, None), sheet.labels["outcome"]
+    )
+    values, meanings = read_outcomes(sheet, columns, is_normal)
+    if values.has_nulls():
+        notes.append(f"{values.null_count():,} with no outcome yet were passed over.")
+    sheet, values = sheet.where(values.is_not_null()), values.drop_nulls()
+    # In exponent form, since the reader has already told a missing code from a measurement.
+    outcomes = [f"{v:.17e}" if is_normal and not math.isnan(v) else spelt(v, False) for v in values]
+    rows = zip(sheet.cells["id"], outcomes, _days(sheet, "outcome_date"), strict=True)
+    return Entries(sheet, list(rows), notes, meanings)
+
+
+def read_allocation_entries(source: Any, keys: Mapping[str, Any], protocol: Protocol) -> Entries:
+    """Each id, its arm, its levels, and its date, in order of enrolment."""
+    columns = _columns(keys, ["arm", "enrolled", "factors"], arm="arm").seeking([protocol])
+    sheet, notes = read_people(source, columns)
+    unknown = pl.Series([False] * len(sheet))
+    records = Records(
+        arms=coded(sheet, "arm", read_arms(sheet, columns)),
+        values=np.full(len(sheet), np.nan),
+        is_normal=False,
+        delays=np.zeros(len(sheet)),
+        times=read_times(sheet, columns, unknown)[0],
+        factors=read_factors(sheet, columns),
+        adaptive=True,
+    )
+    order, arms, levels = (
+        enrolment_order(records),
+        records.arms_in(protocol),
+        records.levels_in(protocol),
+    )
+    are_dates = columns.enrolled and sheet.cells["enrolled"].str.contains(r"\d\D+\d|\d{8}").all()
+    days = _days(sheet, "enrolled" if are_dates else "")
+    ids = sheet.cells["id"].to_list()
+    rows = [
+        (
+            ids[row],
+            protocol.arms[arms[row]],
+            {name: each[levels[row, f]] for f, (name, each) in enumerate(protocol.factors.items())},
+            days[row],
+        )
+        for row in order.tolist()
+    ]
+    return Entries(sheet.in_order(order), rows, notes, {})
+
+
+def _columns(keys: Mapping[str, Any], roles: list[str], **defaults: str) -> Columns:
+    """One mapping file can serve several commands, so the roles that are not needed are dropped."""
+    given = Columns.of(keys.get("mapping"), {k: v for k, v in keys.items() if k != "mapping"})
+    always = ["sheet", "where", "id", "merge", "success", "failure", "missing", "dates"]
+    kept = given.model_dump(include={*always, *roles}, exclude_none=True)
+    return Columns.model_validate({"id": "participant", **defaults} | kept)
+
+
+def _days(sheet: Sheet, role: str) -> list[float | None]:
+    if role not in sheet.cells:
+        return [None] * len(sheet)
+    days, are_dates = moments(sheet, role)
+    if not are_dates:
+        sheet.refuse(sheet.cells[role].is_not_null(), role, "{cell} is a number, not a date.")
+    return [None if math.isnan(day) else day for day in days.tolist()]

@@ -1,0 +1,133 @@
+"""A report for a monitoring committee: open, and so pooled; or closed, and by arm."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.ticker import MaxNLocator
+
+from trialalloc.live import kinds
+from trialalloc.live.dates import in_words, moment_of
+from trialalloc.live.history import History
+from trialalloc.live.wording import describe, status_in_words
+from trialalloc.reports import plots
+from trialalloc.reports.pages import render
+
+Rows = list[dict[str, Any]]
+
+MOST_LINES = 6
+_ROUTINE = {kinds.ALLOCATED, kinds.ENTERED, kinds.REPORTED}
+_FLOW: dict[str, Callable[[dict[str, Any]], bool]] = {
+    "Allocated": lambda row: True,
+    "— elsewhere": lambda row: row["allocated_elsewhere"],
+    "— in error": lambda row: row["in_error"],
+    "— in the wrong stratum": lambda row: row["wrong_stratum"],
+    "Given another treatment": lambda row: row["other_treatment"],
+    "Unblinded": lambda row: row["unblinded"],
+    "Withdrawn": lambda row: row["withdrawn"],
+    "Outcome pending": lambda row: row["state"] == "pending",
+    "Outcome missing": lambda row: row["state"] == "missing",
+    "Outcome known": lambda row: row["state"] == "known",
+    "— and in the analysis": lambda row: row["state"] == "known" and row["analysed"],
+}
+
+
+def trial_report(history: History) -> str:
+    """The HTML. It is closed if the history has the arms, and otherwise open."""
+    status, people = history.status, history.participants
+    arms = {arm: [row for row in people if row["arm"] == arm] for arm in status.arms or ()}
+    groups = [*arms.items(), ("All", people)]
+    tallies = [*(status.arms or {}).values(), status.totals]
+    return render(
+        "monitoring.html",
+        status=status,
+        when=in_words(history.events[-1].time),
+        attention=status_in_words(status),
+        headings=[name for name, _ in groups],
+        recruitment=_recruitment(history) if people else None,
+        flow=[
+            (label, [sum(map(test, rows)) for _, rows in groups]) for label, test in _FLOW.items()
+        ],
+        outcomes=list(
+            zip(
+                _outcomes(tallies[0]),
+                zip(*(_outcomes(t).values() for t in tallies), strict=True),
+                strict=True,
+            )
+        ),
+        balance=_balance(status.factors, [rows for _, rows in groups]),
+        chances=_chances(people, list(arms)),
+        events=[
+            {"Event": e.sequence, "When": in_words(e.time), "Who": e.actor, "What": describe(e)}
+            for e in history.events
+            if e.kind not in _ROUTINE
+        ],
+    )
+
+
+def _outcomes(tally: Any) -> dict[str, str]:
+    if hasattr(tally, "mean"):
+        figures = {"Mean": tally.mean, "Standard deviation": tally.sd}
+        return {name: "" if value is None else f"{value:.4g}" for name, value in figures.items()}
+    known = tally.successes + tally.failures
+    rate = f"{tally.successes / known:.1%}" if known else ""
+    return {
+        "Successes": str(tally.successes),
+        "Failures": str(tally.failures),
+        "Success rate": rate,
+    }
+
+
+def _balance(
+    factors: Mapping[str, Mapping[str, int]], groups: list[Rows]
+) -> list[tuple[str, list[str]]]:
+    lines = []
+    for factor, levels in factors.items():
+        counts = [(Counter(row[f"true_{factor}"] for row in rows), len(rows)) for rows in groups]
+        for level in levels:
+            cells = [f"{each[level]} ({each[level] / max(size, 1):.0%})" for each, size in counts]
+            lines.append((f"{factor}: {level}", cells))
+    return lines
+
+
+def _chances(people: Rows, arms: list[str]) -> str | None:
+    drawn = [row for row in people if not row["allocated_elsewhere"]]
+    if not (arms and drawn):
+        return None
+    paths = {arm: np.array([row[f"probability_{arm}"] for row in drawn]) for arm in arms}
+    return plots.lines(paths, "Allocation by the policy", "Chance of each arm")
+
+
+@plots.styled
+def _recruitment(history: History) -> str:
+    axes, people, end = (
+        plots.axes("", "Participants"),
+        history.participants,
+        history.events[-1].time,
+    )
+    lines = {"all": people}
+    for factor, levels in list(history.status.factors.items())[:1]:
+        if len(levels) <= MOST_LINES:
+            lines |= {
+                f"{factor} {v}": [p for p in people if p[f"factor_{factor}"] == v] for v in levels
+            }
+    for k, (name, rows) in enumerate(lines.items()):
+        times: list[datetime] = sorted(moment_of(row["allocated_at"]) for row in rows)
+        days = dates.date2num([*times, max([end, *times])])  # type: ignore[no-untyped-call]
+        colour = "black" if k == 0 else plots.colour(k - 1, name)
+        axes.step(
+            days,
+            [*range(1, len(rows) + 1), len(rows)],
+            where="post",
+            color=colour,
+            label=f" {name}",
+        )
+    axes.axhline(history.status.size, color="black", linestyle=":", linewidth=1)
+    axes.xaxis.set_major_locator(ticks := dates.AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_ylim(bottom=0)
+    return plots.finished(axes)

@@ -1,0 +1,86 @@
+"""Who is asking, and whether their token lets them."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPBearer
+
+from trialalloc.errors import NotFoundError
+from trialalloc.ledger import schema
+from trialalloc.ledger.database import Database
+from trialalloc.ledger.secret import KeyFile
+from trialalloc.live.tokens import Holder, holder_of
+from trialalloc.live.trial import Trial
+from trialalloc.text import fold, quoted
+
+_bearer = HTTPBearer(description="From: trialalloc token issue")
+
+
+class Trials:
+    """A database's trials, each kept open so that its policy stays loaded."""
+
+    def __init__(self, target: object, key_file: KeyFile) -> None:
+        self.database, self._key_file = Database(target), key_file
+        with self.database.transaction(write=False) as connection:
+            schema.require_current(self.database, connection)
+        self._open: dict[str, Trial] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, name: str) -> Trial:
+        with self._lock:
+            return self._open.setdefault(name, Trial(self.database, name, self._key_file))
+
+    def holder(self, request: Request) -> Holder | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        return holder_of(self.database, token.strip()) if scheme.lower() == "bearer" else None
+
+
+@dataclass(frozen=True)
+class Caller:
+    holder: Holder
+    trial: Trial
+
+    @property
+    def name(self) -> str:
+        return self.holder.name
+
+    def covers(self, factors: dict[str, str]) -> bool:
+        return self.holder.site.items() <= factors.items()
+
+    def own(self, participant: str) -> str:
+        """Someone at another site gets the same answer as someone who does not exist."""
+        levels = self.trial.factors_of(participant)
+        if levels is None or not self.covers(levels):
+            raise NotFoundError(f"There is no participant {quoted(participant)} here.")
+        return participant
+
+    def viewing(self, reason: str | None) -> Trial:
+        """Unblinded, if they give a reason; which only a statistician may."""
+        if reason is None:
+            return self.trial
+        if self.holder.role != "statistician":
+            raise HTTPException(403, "Only a statistician can have unblinded access.")
+        return self.trial.unblinded(reason, actor=self.name)
+
+
+async def authenticate(request: Request) -> Holder | None:
+    trials: Trials = request.app.state.trials
+    return await run_in_threadpool(trials.holder, request)
+
+
+def as_one_of(*roles: str) -> Callable[..., object]:
+    async def caller(
+        request: Request, trial: str, _: Annotated[object, Depends(_bearer)]
+    ) -> Caller:
+        holder: Holder = request.state.holder
+        if fold(trial) != fold(holder.trial):
+            raise HTTPException(403, "This token is for another trial.")
+        if holder.role not in roles:
+            raise HTTPException(403, f"This needs the role of {' or '.join(roles)}.")
+        return Caller(holder, request.app.state.trials[holder.trial])
+
+    return caller

@@ -1,0 +1,98 @@
+"""The application: a gate that every request passes, and refusals as HTTP statuses."""
+
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from trialalloc import errors
+from trialalloc.ledger.secret import KeyFile
+from trialalloc.service.access import Trials, authenticate
+from trialalloc.service.routes import router
+
+MAX_BODY_BYTES = 16_384
+
+_STATUSES: dict[type[errors.TrialallocError], int] = {
+    errors.InvalidInputError: 422,
+    errors.NotFoundError: 404,
+    errors.BlindedError: 403,
+    errors.BusyError: 503,
+    errors.DatabaseError: 500,
+    errors.PolicyError: 500,
+    errors.TrialallocError: 409,
+}
+
+
+def create_app(database: Any, *, key_file: KeyFile = None) -> FastAPI:
+    """An ASGI application for a path, a URL or an Engine."""
+    app = FastAPI(
+        title="trialalloc",
+        version=version("trialalloc"),
+        description="Every request but the health check needs a token, which is for one trial and "
+        f"one role. A body can have {MAX_BODY_BYTES:,} bytes.",
+        docs_url=None,  # its page would load scripts from elsewhere, and could send no token
+        redoc_url=None,
+    )
+    app.state.trials = Trials(database, key_file)
+    app.include_router(router)
+    app.add_middleware(_Gate)
+    for kind in (errors.TrialallocError, RequestValidationError):
+        app.add_exception_handler(kind, _refusal)
+    return app
+
+
+async def _refusal(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):  # without the input, which may not be encodable
+        problems = (
+            f"{'.'.join(map(ascii, each['loc']))}: {each['msg']}." for each in error.errors()
+        )
+        error = errors.InvalidInputError(" ".join(problems).replace("'", ""))
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    body = {"error": type(error).__name__, "detail": str(error).encode(errors="replace").decode()}
+    return JSONResponse(body, status, {"Retry-After": "1"} if status == 503 else None)
+
+
+class _Gate:
+    """Checks the token before anything else is read, and bounds the body."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        request, answer = Request(scope), None
+        if scope["path"] != scope.get("root_path", "") + "/health":
+            try:
+                if (holder := await authenticate(request)) is None:
+                    detail = {"detail": "A valid token is needed, as: Authorization: Bearer TOKEN"}
+                    answer = JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})
+                request.state.holder = holder
+            except errors.DatabaseError:  # whose message names the database
+                answer = await _refusal(
+                    request, errors.BusyError("The database cannot be reached.")
+                )
+
+        async def uncached(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
+            await send(message)
+
+        return await (answer or self.app)(scope, _bounded(receive), uncached)
+
+
+def _bounded(receive: Receive) -> Callable[[], Awaitable[Message]]:
+    size = 0
+
+    async def bounded() -> Message:
+        nonlocal size
+        message = await receive()
+        if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"A body can have {MAX_BODY_BYTES:,} bytes at most.")
+        return message
+
+    return bounded
