@@ -1,5 +1,7 @@
 from . import index as index
 from . import testing as testing
+from .analysis.analyse import Analysis as Analysis
+from .analysis.analyse import analyse as analyse
 from .decision.registry import installed_policies as installed_policies
 from .decision.template import protocol_template as protocol_template
 from .errors import BlindedError as BlindedError
@@ -31,6 +33,7 @@ from .live.wording import describe as describe
 from .plugging import hookimpl as hookimpl
 from .protocol import Protocol as Protocol
 from .records.chains import read_chain as read_chain
+from .reports.analysis import analysis_report as analysis_report
 from .reports.design import design_report as design_report
 from .reports.heat_map import heat_map as heat_map
 from .reports.monitoring import trial_report as trial_report

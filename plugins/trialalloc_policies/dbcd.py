@@ -69,6 +69,7 @@ def register_policies(register: Register) -> None:
             decide=decide,
             score="target share",
             deterministic=False,
+            keeps_every_arm=True,
             counts_only=True,
             outcomes=("binary", "normal"),
         )

@@ -62,6 +62,7 @@ def register_policies(register: Register) -> None:
             decide=decide,
             score="target share",
             deterministic=False,
+            keeps_every_arm=True,
             counts_only=True,
         )
     )

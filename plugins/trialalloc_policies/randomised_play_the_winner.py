@@ -44,6 +44,7 @@ def register_policies(register: Register) -> None:
             decide=decide,
             score="balls",
             deterministic=False,
+            keeps_every_arm=True,
             counts_only=True,
         )
     )

@@ -241,6 +241,12 @@ def test_an_emergency_reveals_one_arm_and_the_log_does_not_name_it(trial):
         trial.explain("P1")
 
 
+def test_unblinding_someone_who_had_anothers_pack_is_logged_for_both(trial):
+    trial.received("P1", trial.allocate("P2").code, **WHY)
+    assert trial.unblind("P1", **WHY).received == trial.unblinded("test").explain("P2").arm
+    assert trial.status().flags["unblinded"] == 2
+
+
 def test_a_failed_verification_says_where_but_not_what(trial, url):
     execute(url, "UPDATE trialalloc_participants SET arm = 'z'")
     (note,) = trial.verify().projections.notes

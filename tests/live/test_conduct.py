@@ -63,7 +63,7 @@ def test_an_amendment_is_shown_first_and_reaches_a_trial_that_is_already_open(tr
     assert {change.key: change.after for change in shown} == {
         "size": 30,
         "arms": ["a", "b", "c", "d"],
-        "dropped": ["b"],
+        "offered": ["a", "c", "d"],
         "policy.name": "equal",
         "policy.ratio": [1, 1, 1, 7],
     }
@@ -218,6 +218,17 @@ def test_an_import_leaves_a_blank_pending_and_notices_a_change_since_its_preview
     assert trial.status().totals.pending == 1
 
 
+def test_an_import_keeps_zones_and_neither_undoes_a_correction_nor_copies_its_reason(trial):
+    moment = f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d}T00:30:00+01:00"
+    table = {"participant": ["P3", "P1"], "outcome": ["success", "failure"], "on": [moment, None]}
+    trial.import_outcomes(table, outcome_date="on", correct=True, reason="From Jo")
+    assert trial.record_outcome("P3", "success", occurred=moment).repeated
+    assert [event.kind for event in trial.log() if "Jo" in str(event.reason)] == ["imported"]
+    trial.correct_outcome("P3", "pending", **WHY)
+    with pytest.raises(ConflictError, match='conflicting: "P3"'):
+        trial.import_outcomes(table, **WHY)
+
+
 def test_a_trial_is_taken_over_in_order_of_enrolment(cli):
     Trial.create("trialalloc.db", protocol("least-failures", factors=SITES))
     rows = "007;B;x;13/01/2024;dead\n7;a;Y;02/01/2024;alive\n"
@@ -294,16 +305,21 @@ def test_a_backup_carries_on_as_the_trial_would_and_a_receipt_shows_that_it_is_o
         trial.backup(file)
     later, copy = trial.allocate("P4"), Trial.open(file)
     assert verified_in_full(copy.verify())
-    assert "old copy was restored" in copy.verify([later.receipt]).chain.notes[0]
-    copy.allocate("P4")
-    assert copy.explain("P4").draw == trial.explain("P4").draw
+    assert "old copy was restored" in copy.verify([trial.pause(**WHY).receipt]).chain.notes[0]
+    with pytest.raises(EnrolmentClosedError, match="paused"):
+        copy.allocate("P4")
+    copy.resume(**WHY)
+    copy.allocate("someone else")
+    assert copy.explain("someone else").draw == trial.explain("P4").draw
+    assert copy.dispensing_list()[3]["code"] != trial.dispensing_list()[3]["code"]
     assert not copy.verify([later.receipt]).ok
 
 
 def test_a_backup_can_be_restored_into_either_database(url):
     enrol(trial := quick_trial("blocks"), "success", None)
     trial.backup(url)
-    assert enrol(restored := Trial.open(url), None) == enrol(trial, None)
+    (restored := Trial.open(url)).resume(**WHY)
+    assert enrol(restored, None) == enrol(trial, None)
     assert verified_in_full(restored.verify())
 
 

@@ -1,5 +1,6 @@
 """Inside a host's database, its transactions and its processes."""
 
+import pickle
 import runpy
 import subprocess
 import sys
@@ -47,6 +48,7 @@ def test_a_rollback_leaves_no_trace_reveals_nothing_and_cannot_draw_again(
 ):
     before, trial = everything(url), Trial.open(host)
     Trial.open(url).backup(tmp_path / "twin.db")
+    Trial.open(tmp_path / "twin.db").resume(reason="test")
     if host_writes_first:
         add_row(host)
     allocation = trial.allocate("P1")
@@ -84,14 +86,55 @@ def test_a_rollback_leaves_no_trace_reveals_nothing_and_cannot_draw_again(
         _ = allocation.arm
 
 
-def test_an_allocation_in_a_savepoint_that_is_rolled_back_has_no_arm(host):
-    add_row(host)
+def test_an_allocation_in_a_savepoint_that_is_rolled_back_has_no_arm(host, engine, url):
+    if url.startswith("sqlite"):
+        with pytest.raises(DatabaseError, match="savepoint could commit"), host.begin_nested():
+            Trial.open(host).allocate("P1")
+        host.rollback()
+        sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+        connection = host.connection() if isinstance(host, orm.Session) else host
+        connection.connection.dbapi_connection.isolation_level = None
     savepoint = host.begin_nested()
     allocation = Trial.open(host).allocate("P1")
     savepoint.rollback()
     host.commit()
     with pytest.raises(UncommittedError, match="rolled back"):
         _ = allocation.arm
+
+
+def test_a_commit_that_fails_reveals_nothing(engine, url):
+    trial = Trial.create(engine, protocol("equal"))
+    deferred = "REFERENCES forms DEFERRABLE INITIALLY DEFERRED"
+    execute(
+        url, "CREATE TABLE forms (id INT PRIMARY KEY)", f"CREATE TABLE uses (id INT {deferred})"
+    )
+    with engine.connect() as host:
+        host.exec_driver_sql("PRAGMA foreign_keys = ON" if url.startswith("sqlite") else "SELECT 1")
+        allocation = trial.within(host).allocate("P1")
+        host.exec_driver_sql("INSERT INTO uses VALUES (1)")
+        with pytest.raises(sa.exc.IntegrityError):
+            host.commit()
+        host.rollback()
+        with pytest.raises(UncommittedError):
+            _ = allocation.arm
+
+
+def test_a_scoped_session_is_followed_and_autocommit_is_refused(engine):
+    Trial.create(engine, protocol("equal"))
+    trial = Trial.open(scoped := orm.scoped_session(orm.sessionmaker(engine)))
+    scoped.remove()
+    allocation = trial.allocate("P1")
+    scoped.commit()
+    assert pickle.loads(pickle.dumps(allocation)) == allocation == Trial.open(engine).allocate("P1")
+    with engine.connect() as host, pytest.raises(DatabaseError, match="AUTOCOMMIT"):
+        Trial.open(host.execution_options(isolation_level="AUTOCOMMIT")).allocate("P2")
+
+
+def test_an_upgrade_on_an_idle_connection_leaves_it_idle_for_the_hosts_alembic(engine):
+    with engine.connect() as host:
+        upgrade_database(host, create=True)
+        assert not host.in_transaction()
+    assert "trialalloc_events" in sa.inspect(engine).get_table_names()
 
 
 def test_a_refusal_leaves_the_hosts_work_and_settings_as_they_were(host, url):
@@ -201,7 +244,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path):
 def test_with_a_key_the_database_alone_cannot_allocate_or_foresee(url, tmp_path, monkeypatch):
     enrol(Trial.create(url, protocol("equal"), key_file=(key := tmp_path / "key")), None)
     assert key.stat().st_mode & 0o777 == 0o600
-    with pytest.raises(InvalidInputError, match="needs its key"):
+    with pytest.raises(DatabaseError, match="needs its key"):
         (keyless := Trial.open(url)).allocate("P2")
     keyless.record_outcome("P1", "success")
     assert keyless.verify().draws.status == "not checked"

@@ -8,6 +8,7 @@ import click
 
 from trialalloc.cli import (
     administration,
+    analysing,
     conduct,
     demo,
     designing,
@@ -71,6 +72,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         transfers.trial_report,
         transfers.export,
         inspection.verify,
+        analysing.analyse,
     ],
     "Administer": [transfers.backup, administration.db, administration.token, administration.serve],
 }

@@ -40,6 +40,13 @@ def _stated(arguments: dict[str, Any]) -> dict[str, Any]:
 @click.argument("protocols", nargs=-1, required=True, metavar="PROTOCOL...")
 @scenario
 @options.effort(runs=10_000)
+@click.option(
+    "--test",
+    type=click.Choice(
+        ["re-randomisation", "exact-conditional", "exact-given-total", "exact-unconditional"]
+    ),
+    help="[default: the protocol's, or else the ordinary one]",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--per-run", "table", metavar="FILE", help="Write each run's results as CSV.")
 @options.page

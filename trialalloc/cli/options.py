@@ -91,10 +91,10 @@ def _aimed(message: str, db: str, trial: str | None) -> str:
     return message
 
 
-def effort(runs: int) -> Callable[[Command], Command]:
+def effort(runs: int, seed: str = "random") -> Callable[[Command], Command]:
     return stacked(
         click.option("--runs", default=runs, help="How many trials to run for each design."),
-        click.option("--seed", type=int, help="Repeats an earlier result.  [default: random]"),
+        click.option("--seed", type=int, help=f"Repeats an earlier result.  [default: {seed}]"),
         click.option("--workers", type=int, help="Threads.  [default: one for each core]"),
     )
 

@@ -60,9 +60,9 @@ def write_page(file: str, html: str) -> None:
         Path(file).write_text(html, encoding="utf-8")
 
 
-def paragraph(text: str, indent: str = "") -> None:
+def paragraph(text: str, indent: str = "", hanging: str = "") -> None:
     width = min(shutil.get_terminal_size().columns, 100)
-    wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False)
+    wrapper = textwrap.TextWrapper(width, indent, indent + hanging, break_long_words=False)
     wrapper.break_on_hyphens = False
     click.echo(wrapper.fill(text))
 

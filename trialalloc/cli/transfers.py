@@ -103,10 +103,11 @@ def export(
 
 
 @click.command()
+@options.factors("Only those with this level.")
 @options.on_trial_unblinded
-def dispensing(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
+def dispensing(trial: trialalloc.Trial, factors: dict[str, str], as_json: bool, **_: Any) -> None:
     """Print each randomisation code with its arm, as CSV."""
-    rows = trial.dispensing_list()
+    rows = trial.dispensing_list(factors)
     report({"codes": rows}, as_json, lambda _: _print_table(rows))
 
 
@@ -120,9 +121,11 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
 @click.command()
 @click.argument("target", metavar="FILE|URL")
 @options.on_trial_unblinded
-def backup(trial: trialalloc.Trial, target: str, as_json: bool, **_: Any) -> None:
+def backup(trial: trialalloc.Trial, target: str, actor: str | None, as_json: bool) -> None:
     """Copy the trial to a new database, while it runs."""
-    _report_file("the database" if "://" in target else target, trial.backup(target), as_json)
+    _report_file(
+        "the database" if "://" in target else target, trial.backup(target, actor=actor), as_json
+    )
 
 
 @click.command("report")

@@ -13,9 +13,11 @@ name = "my-trial"
 size = 148                  # the most participants that will be allocated
 arms = ["control", "drug"]
 control = "control"         # the others are tested against it; by default, the first arm
+blinded = false             # if true, allocate gives a code in place of the arm
 
 [outcome]
 type = "binary"             # success or failure{normal}
+# due_days = 28             # after which a pending outcome is overdue
 
 # A Beta prior for every arm's success rate, for the policies that use one.
 # A section [prior.arms.NAME] replaces it for one arm.
@@ -29,11 +31,16 @@ type = "binary"             # success or failure{normal}
 [guardrails]
 {guardrails}
 
-# The test whose rejection rate `trialalloc simulate` reports.
+# The test, for `trialalloc analyse` and `trialalloc simulate`.
 [analysis]
 statistic = "score"         # or "difference" or "successes"
 sides = 1
 alpha = 0.05
+
+# Interim looks, after every so many outcomes.
+# [stopping]
+# every = 50
+# superiority = 0.99
 
 # Each allocation then needs --factor site=Leeds, for example.
 # [factors]

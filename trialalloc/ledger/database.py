@@ -17,7 +17,7 @@ _PASSING_STATES = ("08", "40", "55P03", "57", "53300", "25P03")
 
 
 class Database:
-    is_joined = False  # whether commits are a host's to make
+    advice_on_retry = "It is safe to repeat the request."
 
     def __init__(self, target: object, *, create: bool = False) -> None:
         url = target.url if isinstance(target, sa.Engine) else engines.url_of(target)
@@ -43,6 +43,11 @@ class Database:
             if not self.is_sqlite:
                 level = "READ COMMITTED" if write else "REPEATABLE READ"
                 connection.execution_options(isolation_level=level)
+            elif is_mid_transaction(connection):
+                raise DatabaseError(
+                    "The engine's one connection is in the host's transaction. Give trialalloc "
+                    "that Connection or Session, or wait until it ends."
+                )
             with connection.begin():
                 self._begin(connection, write)
                 yield connection
@@ -87,7 +92,7 @@ class Database:
         else:
             is_passing = state.startswith(_PASSING_STATES)
         if is_passing:
-            return BusyError(f"{message} It is safe to repeat the request.")
+            return BusyError(f"{message} {self.advice_on_retry}")
         is_full = "full" in cause or "No space" in cause or "disk I/O" in cause
         return DatabaseError(message + " Check the disk's space, and then ask again." * is_full)
 
@@ -103,6 +108,11 @@ def sqlite_driver(connection: sa.Connection) -> Any:
     if getattr(driver, "autocommit", None) is True:  # where commit() does nothing
         raise DatabaseError("trialalloc cannot commit on a sqlite3 with autocommit=True.")
     return driver
+
+
+def is_mid_transaction(connection: sa.Connection) -> bool:
+    driver = sqlite_driver(connection)  # which, with autocommit=False, is always in one
+    return bool(driver.in_transaction) and getattr(driver, "autocommit", None) is not False
 
 
 def begin_sqlite(connection: sa.Connection, write: bool) -> None:

@@ -70,7 +70,8 @@ def postgresql_engine(url: sa.URL) -> sa.Engine:
     if url.get_driver_name().startswith("psycopg"):
         url = url.set(query=_NETWORK | dict(url.query))
     try:
-        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+        # No ceiling on the pool, or those who wait for one trial's lock would starve the others.
+        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True, max_overflow=-1)
     except (ImportError, sa.exc.NoSuchModuleError) as error:
         raise DatabaseError(
             f"The PostgreSQL driver is missing ({error}). Install trialalloc's postgres extra."

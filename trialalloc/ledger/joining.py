@@ -4,36 +4,49 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import sqlalchemy as sa
 
-from trialalloc.errors import UncommittedError
+from trialalloc.errors import DatabaseError, UncommittedError
 from trialalloc.ledger import engines
-from trialalloc.ledger.database import DURABLY, Database, begin_sqlite
+from trialalloc.ledger.database import DURABLY, Database, begin_sqlite, is_mid_transaction
 
 if TYPE_CHECKING:  # the ORM takes a while to import, and a host that has a Session already has
-    from sqlalchemy.orm import Session
+    from sqlalchemy.orm import Session, scoped_session
 
-Host: TypeAlias = "sa.Connection | Session"
+Host: TypeAlias = "sa.Connection | Session | scoped_session[Any]"
 Target: TypeAlias = "str | os.PathLike[str] | sa.URL | sa.Engine | Host"
 Found = TypeVar("Found")
 
 _WRITTEN_IN = "trialalloc.written_in"
 
 
-def database_of(target: Target, *, create: bool = False) -> Database:
+def database_of(target: Any, *, create: bool = False) -> Database:
+    return Joined(target) if _is_host(target) else Database(target, create=create)
+
+
+def _is_host(target: object) -> bool:
     orm = sys.modules.get("sqlalchemy.orm")
-    hosts = (sa.Connection, orm.Session, orm.scoped_session) if orm else (sa.Connection,)
-    return Joined(target) if isinstance(target, hosts) else Database(target, create=create)
+    return isinstance(target, (sa.Connection, *((orm.Session, orm.scoped_session) if orm else ())))
 
 
 class Joined(Database):
-    is_joined = True
+    advice_on_retry = "Roll back the host's transaction, and it is safe to repeat the request."
 
     def __init__(self, host: Host) -> None:
+        if not _is_host(host):
+            raise DatabaseError(f"That needs a Connection or a Session, not {type(host).__name__}.")
         super().__init__((host if isinstance(host, sa.Connection) else host.get_bind()).engine)
-        self._host = host() if callable(host) else host  # a scoped_session's own
+        self._host = host
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._host() if callable(self._host) else self._host).in_transaction()
+
+    def commit(self) -> None:
+        with self.explaining():
+            self._host.commit()
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
@@ -45,6 +58,7 @@ class Joined(Database):
                     yield connection
                 return
             root = connection.get_transaction() or connection.begin()
+            self._require_real_transaction(connection)
             if self.is_sqlite:  # or the savepoint's release would be a commit
                 begin_sqlite(connection, write)
             with (
@@ -57,8 +71,9 @@ class Joined(Database):
     def require_committed(self) -> None:
         """Otherwise a rollback would be a free look at the next arm."""
         with self.explaining():
-            written_in = self._connection().info.get(_WRITTEN_IN)
-        if written_in is not None and written_in.is_active:
+            connection = self._connection()
+            written_in = connection.info.get(_WRITTEN_IN)
+        if written_in is not None and (written_in.is_active or self._is_stranded(connection)):
             raise UncommittedError("The trial cannot be read until the host's transaction commits.")
 
     def once_ended(self, read: Callable[[sa.Connection], Found]) -> Callable[[], Found]:
@@ -67,24 +82,41 @@ class Joined(Database):
         root = connection.get_transaction()
 
         def later() -> Found:
-            if root is not None and root.is_active:
-                raise UncommittedError(
-                    "The arm cannot be read until the host's transaction commits."
-                )
-            with self.explaining(), self._reader(connection) as reader, _leaving_as_found(reader):
-                return read(reader)
+            if root is None or not root.is_active:
+                with self.explaining(), self._reader(connection) as reader:
+                    if not self._is_stranded(reader):
+                        with _leaving_as_found(reader):
+                            return read(reader)
+            raise UncommittedError("The arm cannot be read until the host's transaction commits.")
 
         return later
+
+    def _require_real_transaction(self, connection: sa.Connection) -> None:
+        driver: Any = connection.connection.dbapi_connection
+        is_managed = getattr(driver, "autocommit", None) is False
+        is_begun = is_managed or (self.is_sqlite and driver.in_transaction)
+        if not is_begun and connection.dialect.detect_autocommit_setting(driver):
+            raise DatabaseError(
+                "Under AUTOCOMMIT there is no transaction to join. Give the Engine."
+            )
+        is_stock = self.is_sqlite and driver.isolation_level is not None and not is_managed
+        if is_stock and connection.in_nested_transaction():
+            raise DatabaseError(
+                "As sqlite3 is set up by default, releasing the host's savepoint could commit the "
+                "allocation for good. Use no savepoint here, or have the engine issue BEGIN itself."
+            )
+
+    def _is_stranded(self, connection: sa.Connection) -> bool:
+        """After a failed commit, sqlite3 stays in a transaction that SQLAlchemy thinks is over."""
+        root = connection.get_transaction()
+        return self.is_sqlite and is_mid_transaction(connection) and not (root and root.is_active)
 
     def _reader(self, used: sa.Connection) -> AbstractContextManager[sa.Connection]:
         """The host's own connection if it has one, since its engine may have no other."""
         if not (used.closed or used.invalidated):
             return nullcontext(used)
-        return (
-            nullcontext(self._connection())
-            if self._host.in_transaction()
-            else self.engine.connect()
-        )
+        is_gone = isinstance(self._host, sa.Connection) or self.is_idle
+        return self.engine.connect() if is_gone else nullcontext(self._connection())
 
     def _connection(self) -> sa.Connection:
         return self._host if isinstance(self._host, sa.Connection) else self._host.connection()

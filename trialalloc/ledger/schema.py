@@ -7,7 +7,7 @@ import sqlalchemy as sa
 import trialalloc_migrations
 from trialalloc.errors import DatabaseError
 from trialalloc.ledger.database import Database
-from trialalloc.ledger.joining import Target, database_of
+from trialalloc.ledger.joining import Joined, Target, database_of
 from trialalloc_migrations import HEAD, VERSION_TABLE
 
 _ADVISORY_LOCK = int.from_bytes(b"trialall", signed=True)
@@ -19,12 +19,14 @@ def upgrade_database(database: Target, *, create: bool = False) -> tuple[str | N
     With `create`, a database that has no tables of trialalloc's is given them.
     """
     opened = database_of(database, create=create)
+    ends = opened.commit if isinstance(opened, Joined) and opened.is_idle else lambda: None
     with opened.transaction(write=True) as connection:
         _lock(opened, connection)
         is_new = create and _version(connection) is None
         version = None if is_new else _known_version(opened, connection)
         if version != HEAD:
             migrate(connection)
+    ends()  # a transaction that this began, and that the host's Alembic would never commit
     return version, HEAD
 
 

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from trialalloc.errors import DatabaseError, InvalidInputError
 from trialalloc.ledger import tables
 from trialalloc.ledger.events import canonical
+from trialalloc.text import fold
 
 KeyFile = str | os.PathLike[str] | None
 
@@ -54,10 +55,11 @@ class Secret:
         bits = int.from_bytes(hmac.digest(self._secret, message, "sha256")[:8])
         return (bits >> 11) / 2**53
 
-    def code(self, number: int) -> str:
-        """A randomisation code. The number makes it unique, and the letters catch a slip in it."""
+    def code(self, number: int, participant: str) -> str:
+        """A randomisation code. The number makes it unique. The letters catch a slip in it, or a
+        number that a restored backup has given to someone else."""
         base = len(_CODE_LETTERS)
-        digits = int(self.uniform("code", number) * base**4)
+        digits = int(self.uniform(f"code/{fold(participant)}", number) * base**4)
         return f"R{number:04}-" + "".join(_CODE_LETTERS[digits // base**k % base] for k in range(4))
 
 

@@ -70,7 +70,8 @@ class Allocator:
         kind = kinds.STOPPED if verdict == STOP else kinds.ALLOCATED
         decision = self.charter.provenance | grounds | {"policy_uniforms": uniforms}
         decision["uniform"] = deciding_uniform(secret, kind, number)
-        data = {"factors": factors} if verdict == STOP else request | {"code": secret.code(number)}
+        code = secret.code(number, request["participant"])
+        data = {"factors": factors} if verdict == STOP else request | {"code": code}
         data |= {"number": number, "arm": arm_of(decision), "decision": decision}
         event = store.record(kind, data, reason)
         if decider.has_memory:

@@ -57,7 +57,12 @@ class Amending(Core):
             if store.charter.receipt != old.receipt:
                 raise ConflictError("Someone else has just amended the protocol. Look again.")
             _require_room(new, old.protocol, store.state)
-            changed = sorted({change.key.partition(".")[0] for change in amendment.changes})
+            changed = sorted(
+                {
+                    change.key.partition(".")[0].replace("offered", "arms")
+                    for change in amendment.changes
+                }
+            )
             data = terms | {"changed": changed, "outcome_driven": outcome_driven}
             return replace(amendment, receipt=store.record(kinds.AMENDED, data, reason).receipt)
 
@@ -90,13 +95,15 @@ def _continuing(old: Protocol, new: Protocol) -> Protocol:
 def _require_room(new: Protocol, old: Protocol, state: State) -> None:
     if new.size < state.allocated and new.size != old.size:
         raise ConflictError(f"The size cannot be below the {state.allocated:,} already allocated.")
-    if not (state.ending or state.offered(new)):
-        raise ConflictError("With those that interim looks have dropped, no arm would be left.")
+    if not state.ending and len(state.offered(new)) < 1 + new.blinded:
+        raise ConflictError("Too few arms would be left to allocate to. Close the trial instead.")
 
 
 def _compared(terms: dict[str, Any]) -> dict[str, Any]:
     revisions = {key: terms[key] for key in ("policy_revision", "rules_revision")}
-    return Protocol(**terms["protocol"]).to_dict() | revisions
+    protocol = Protocol(**terms["protocol"])
+    offered = {"offered": State().offered(protocol)}
+    return protocol.to_dict() | {"dropped": None} | offered | revisions
 
 
 def _differences(before: Any, after: Any, key: str = "") -> Iterator[Change]:

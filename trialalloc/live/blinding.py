@@ -22,7 +22,7 @@ _EVENT_DATA = {
     kinds.REPORTED: (*_WHO, "outcome", "occurred"),
     kinds.CORRECTED: (*_WHO, "outcome", "occurred", "previous"),
     kinds.IN_ERROR: (*_WHO, "informs", "analysed"),
-    kinds.WITHDRAWN: _WHO,
+    kinds.WITHDRAWN: (*_WHO, "followed"),
     kinds.REINSTATED: (*_WHO, "flag"),
     kinds.RESTRATIFIED: (*_WHO, "factors"),
     kinds.RECEIVED: _WHO,

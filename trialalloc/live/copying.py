@@ -1,6 +1,7 @@
 """Taking the record away: as a table, as a bundle for inspection, or as a backup."""
 
 import itertools
+import json
 import os
 from pathlib import Path
 
@@ -13,11 +14,15 @@ from trialalloc.ledger.database import Database
 from trialalloc.ledger.events import Head
 from trialalloc.ledger.secret import store_part
 from trialalloc.live import kinds
+from trialalloc.live.core import clean_actor
 from trialalloc.live.history import AsOf
 from trialalloc.live.inspection import Inspection
 from trialalloc.live.snapshot import Snapshot
+from trialalloc.live.store import Store
 from trialalloc.records.writing import replacing, write_table
 from trialalloc.text import match, one_of
+
+ON_RESTORING = "This is a backup. Before resuming, enter in order any allocations made since."
 
 
 class Copying(Inspection):
@@ -32,18 +37,22 @@ class Copying(Inspection):
         if as_of is not None:
             raise InvalidInputError("A bundle holds the whole ledger, so it takes no --as-of.")
         self._require_access("a bundle")
-        with self._store(None) as store:
-            is_closed = store.state.phase in (kinds.CLOSED, kinds.LOCKED)
-            secret = self._secret(store).revealed() if is_closed else None
         with replacing(file) as output:
             self._sees_arms("bundle")
-            stored = Snapshot.take(self._database, self.name)
+            stored, secret = Snapshot.take(self._database, self.name), None
+            (totals,) = stored.tables[tables.trials]
+            if json.loads(totals.state)["phase"] in (kinds.CLOSED, kinds.LOCKED):
+                with self._store(None) as store:
+                    secret = self._secret(store).revealed()
             write_bundle(output, self.name, stored.last, secret, stored.events())
         return _receipt(stored)
 
-    def backup(self, target: str | os.PathLike[str] | sa.URL | sa.Engine) -> str:
+    def backup(
+        self, target: str | os.PathLike[str] | sa.URL | sa.Engine, *, actor: str | None = None
+    ) -> str:
         """Copy the trial, as it stands at one moment, into a new SQLite file or another database.
-        Others can go on writing. Returns the receipt of the last event in it."""
+        Others can go on writing. The copy is paused. Returns the receipt of the last event copied.
+        """
         self._require_access("a backup")
         if (
             isinstance(target, str | os.PathLike)
@@ -74,6 +83,12 @@ class Copying(Inspection):
                     for row in page
                 ]
                 connection.execute(sa.insert(tables.events), values)
+            # So that nobody allocates from it before asking what has happened since.
+            if (store := Store(connection, self.name, clean_actor(actor))).state.allows(
+                kinds.PAUSED
+            ):
+                store.record(kinds.PAUSED, {}, ON_RESTORING)
+                store.finish()
         return _receipt(stored)
 
 

@@ -38,7 +38,7 @@ class Kept:
 
     charter: Charter | None = None
     allocator: "Allocator | None" = None
-    secret: Secret | None = None
+    secret: tuple[str, Secret] | None = None  # and the charter that it was read under
     observers: Observers | None = None
 
 
@@ -78,6 +78,10 @@ class Core:
         return view
 
     @property
+    def _is_joined(self) -> bool:
+        return isinstance(self._database, Joined)
+
+    @property
     def _charter(self) -> Charter:
         """It may have been amended since; but whether the trial is blinded never changes."""
         if self._kept.charter is None:
@@ -108,7 +112,7 @@ class Core:
             self._database.require_committed()
 
     def _require_own_commit(self, what: str) -> None:
-        if self._database.is_joined:
+        if self._is_joined:
             raise UncommittedError(
                 f"{what} must stay on the record, so it cannot be part of the host's transaction. "
                 "Open the trial on the Engine."
@@ -125,17 +129,18 @@ class Core:
         return self._shown(store.record(kind, data, clean_reason(reason), **subject))
 
     def _secret(self, store: Store) -> Secret:
-        if self._kept.secret is None:
+        kept = self._kept.secret
+        if kept is None or kept[0] != store.charter.receipt:
             terms = store.event(1).data
             key = read_key(self._key_file) if terms["keyed"] else None
             if terms["keyed"] and key is None:
-                raise InvalidInputError(NO_KEY)
+                raise DatabaseError(NO_KEY)
             secret = Secret.of(self.name, stored_part(store.connection, self.name), key)
             if secret.commitment != terms["commitment"]:
                 wrong_key = "The key is not this trial's, or its" if key else "The trial's"
                 raise DatabaseError(f"{wrong_key} secret has been replaced. Run: trialalloc verify")
-            self._kept.secret = secret
-        return self._kept.secret
+            kept = self._kept.secret = store.charter.receipt, secret
+        return kept[1]
 
     def _writing(self, actor: str | None) -> AbstractContextManager[Store]:
         return self._store(clean_actor(actor))
@@ -165,7 +170,7 @@ class Core:
         return charter
 
     def _tell(self, events: list[Event]) -> None:
-        if events and self.observed and not self._database.is_joined:
+        if events and self.observed and not self._is_joined:
             self._kept.observers = self._kept.observers or Observers()
             self._kept.observers.tell(self.name, events, self._shown)
 

@@ -33,11 +33,5 @@ def moment_of(text: str) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def from_days(days: float) -> str:
-    """Days since 1970, as a file's dates are read."""
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=round(days * 86_400))
-    return moment.date().isoformat() if days == int(days) else f"{moment:%Y-%m-%dT%H:%M:%S}"
-
-
 def in_words(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M} UTC"

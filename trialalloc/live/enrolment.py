@@ -120,8 +120,8 @@ class Enrolment(Looking):
 
     def _enter(self, store: Store, details: dict[str, Any], reason: str | None) -> Event:
         number = store.state.allocated + 1
-        data = details | {"number": number, "code": self._secret(store).code(number)}
-        return store.record(kinds.ENTERED, data, reason)
+        code = self._secret(store).code(number, details["participant"])
+        return store.record(kinds.ENTERED, details | {"number": number, "code": code}, reason)
 
     def _decide(self, store: Store, request: dict[str, Any], reason: str | None) -> Event | None:
         if refusal := self._why_closed(store):
@@ -168,7 +168,7 @@ class Enrolment(Looking):
         state, protocol = store.state, store.charter.protocol
         if state.phase != OPEN:
             why = f"The trial is {state.phase}."
-        elif state.ending and (protocol.blinded or self._database.is_joined):
+        elif state.ending and (protocol.blinded or self._is_joined):
             why = "Enrolment has ended, under the protocol's rules."
         elif state.ending:
             who = (

@@ -8,7 +8,7 @@ from typing import Any
 from trialalloc.errors import ConflictError
 from trialalloc.live import kinds
 from trialalloc.live.core import clean_reason
-from trialalloc.live.dates import from_days, past_date
+from trialalloc.live.dates import past_date
 from trialalloc.live.enrolment import Enrolment
 from trialalloc.live.outcomes import is_unchanged, occurrence, set_outcome
 from trialalloc.live.participant import Participant
@@ -59,7 +59,7 @@ class Importing(Enrolment):
             {
                 "participant": name,
                 "outcome": entries.checked(k, kind.read, value, MISSING),
-                "occurred": None if day is None else from_days(day),
+                "occurred": day,
             }
             for k, (name, value, day) in enumerate(entries.rows)
         ]
@@ -71,10 +71,12 @@ class Importing(Enrolment):
             return found
 
         def apply(store: Store, people: dict[str, Participant], found: Import) -> None:
+            # Not the typed reason, of which a redaction would leave these copies.
+            cause = f"By the import in event {store.head.sequence}"
             wanted = {*found.new, *found.conflicting}
             for row in (row for row in rows if row["participant"] in wanted):
                 person = people[fold(row["participant"])]
-                set_outcome(store, person, row["outcome"], row["occurred"], reason)
+                set_outcome(store, person, row["outcome"], row["occurred"], cause)
 
         allowed = {"conflicting": correct, "unknown": skip_unknown}
         return self._import("outcomes", survey, apply, allowed, confirm, reason, actor)
@@ -93,13 +95,13 @@ class Importing(Enrolment):
 
         reason = clean_reason(reason)
         self._require_access("importing allocations")
-        entries = read_allocation_entries(source, columns, self.protocol)
+        entries, size = read_allocation_entries(source, columns, self.protocol), self.protocol.size
         rows = [
             {
                 "participant": entries.checked(k, clean_id, name),
                 "factors": factors,
                 "arm": arm,
-                "at": None if day is None else past_date(from_days(day), f"{name}'s date"),
+                "at": past_date(day, f"{name}'s date"),
             }
             for k, (name, arm, factors, day) in enumerate(entries.rows)
         ]
@@ -109,7 +111,10 @@ class Importing(Enrolment):
             found = Import(entries.notes, {}, Counter())
             for row in rows:
                 _classify_allocation(found, people.get(fold(row["participant"])), row)
-            return found
+            excess = [f"They would take the trial past its size of {size:,}."]
+            return replace(
+                found, notes=found.notes + excess * (len(people) + len(found.new) > size)
+            )
 
         def apply(store: Store, people: dict[str, Participant], found: Import) -> None:
             for row in (row for row in rows if fold(row["participant"]) not in people):
@@ -152,7 +157,7 @@ def _classify_outcome(found: Import, person: Participant | None, row: Row) -> No
         found.unknown.append(name)
     elif is_unchanged(person, outcome, occurrence(person, row["occurred"])):
         found.unchanged.append(name)
-    elif person.outcome == "pending":
+    elif person.outcome_in is None:  # one that was taken back must not return unnoticed
         found.new.append(name)
         found.counts[outcome if outcome.isalpha() else "measured"] += 1
     else:

@@ -100,8 +100,13 @@ class Inspection(Core):
                     "The trial is not blinded. See the arm with: trialalloc log"
                 )
             event = store.record(kinds.UNBLINDED, {}, clean_reason(reason), person)
-        received = person.flags.get(kinds.RECEIVED, {}).get("treatment")
-        return Unblinding(person.participant, person.arm, received, event.receipt)
+            received = person.flags.get(kinds.RECEIVED, {})
+            if received.get("pack"):  # whose owner's arm is about to be shown too
+                why = f"Their pack was given to the person unblinded in event {event.sequence}"
+                store.record(kinds.UNBLINDED, {}, why, store.require(received["pack"]))
+        return Unblinding(
+            person.participant, person.arm, received.get("treatment"), store.head.receipt
+        )
 
     def dispensing_list(self, where: Mapping[str, str | int] | None = None) -> list[dict[str, Any]]:
         """Each randomisation code, with its arm and factors; or only `where` they are these."""

@@ -9,6 +9,7 @@ from trialalloc.ledger.events import ERASED, Event
 from trialalloc.live import kinds
 from trialalloc.live.core import Core
 from trialalloc.live.outcomes import set_outcome
+from trialalloc.live.participant import Participant
 from trialalloc.live.store import Store
 from trialalloc.protocol.outcomes import MISSING, PENDING
 from trialalloc.text import fold, match, one_of, quoted
@@ -43,12 +44,13 @@ class Mistakes(Core):
         """Unless they are still `followed` up, an outcome that is pending becomes missing."""
         with self._writing(actor) as store:
             person = store.require(participant)
-            if kinds.WITHDRAWN in person.flags:
+            data = {"followed": bool(followed)}
+            if person.flags.get(kinds.WITHDRAWN) == data:
                 raise ConflictError(f"{person.participant} has already withdrawn.")
             if person.outcome == PENDING and not followed:
                 set_outcome(store, person, MISSING, None, None)
             return self._note(
-                kinds.WITHDRAWN, {}, reason, store, subject=store.require(participant)
+                kinds.WITHDRAWN, data, reason, store, subject=store.require(participant)
             )
 
     def wrong_stratum(
@@ -76,10 +78,8 @@ class Mistakes(Core):
         """Record that someone was given another `treatment`: an arm, the code on another
         participant's pack, "none" or "other". The policy still learns from the assigned arm."""
         with self._writing(actor) as store:
-            person, data = (
-                store.require(participant),
-                {"treatment": _treatment(store, str(treatment))},
-            )
+            person = store.require(participant)
+            data = _treatment(store, person, str(treatment))
             return self._note(kinds.RECEIVED, data, reason, store, subject=person)
 
     def unflag(
@@ -106,13 +106,15 @@ class Mistakes(Core):
             return self._note(kinds.REDACTED, {"event": event}, reason, store)
 
 
-def _treatment(store: Store, given: str) -> str:
+def _treatment(store: Store, person: Participant, given: str) -> dict[str, str | None]:
     if named := match(given, [*store.charter.protocol.arms, "none", "other"]):
-        return named
+        return {"treatment": named, "pack": None}
     number = re.fullmatch(r"r(\d{1,9})-\w+", fold(given))
     owner = store.numbered(int(number[1])) if number else None
     if owner is None or fold(owner.code) != fold(given):
         raise InvalidInputError(
             f'{quoted(given)} is not an arm, a randomisation code, "none" or "other".'
         )
-    return owner.arm
+    if owner.key == person.key:
+        raise InvalidInputError(f"That is {person.participant}'s own code.")
+    return {"treatment": owner.arm, "pack": owner.participant}

@@ -57,7 +57,7 @@ class Outcomes(Core):
 
 def occurrence(person: Participant, when: When) -> str | None:
     # The date of an allocation made elsewhere may be only that of its entry.
-    earliest = None if kinds.ENTERED in person.flags else person.allocated_at
+    earliest = person.flags.get(kinds.ENTERED, {"at": person.allocated_at})["at"]
     return past_date(when, f"The date of {person.participant}'s outcome", earliest)
 
 

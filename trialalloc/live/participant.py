@@ -50,7 +50,7 @@ def enrolled(event: Event) -> Participant:
         allocated_at=data.get("at") or event.time.isoformat(timespec="seconds"),
         outcome=PENDING,
         occurred=None,
-        flags={kinds.ENTERED: {}} if elsewhere else {},
+        flags={kinds.ENTERED: {"at": data["at"]}} if elsewhere else {},
         allocated_in=event.sequence,
         outcome_in=None,
         heard_in=None,

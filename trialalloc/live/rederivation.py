@@ -47,7 +47,11 @@ class Rederivation:
         if person:
             self._unseen[person.key] = person
             is_new = event.kind in kinds.ENROLMENTS
-            if is_new and self._secret and person.code != self._secret.code(person.number):
+            if (
+                is_new
+                and self._secret
+                and person.code != self._secret.code(person.number, person.key)
+            ):
                 self._fail("draws", event, "its code does not follow from the secret")
         if rewrites:
             self.memory_is_stored = False

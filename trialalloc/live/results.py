@@ -1,7 +1,7 @@
 """What a trial's methods return."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from trialalloc.protocol import Tally
@@ -34,6 +34,14 @@ class Sealed(Allocation):
         if name != "arm":
             raise AttributeError(name)
         return vars(self).setdefault(name, self._fetch())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Allocation, tuple(getattr(self, each.name) for each in fields(Allocation))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Allocation) and self.receipt == other.receipt
+
+    __hash__ = Allocation.__hash__
 
     def __repr__(self) -> str:
         return f"<Allocation {self.number}, of {self.participant!r}>"

@@ -15,7 +15,7 @@ from trialalloc.ledger.tables import tokens
 from trialalloc.live import kinds
 from trialalloc.live.core import Core
 from trialalloc.live.store import Store
-from trialalloc.text import clean_name, match, one_of, quoted
+from trialalloc.text import clean_name, fold, match, one_of, quoted
 
 ROLES = ("recruiter", "assessor", "pharmacist", "statistician", "monitor")
 SITE_ROLES = ("recruiter", "assessor", "pharmacist")
@@ -59,9 +59,13 @@ class Tokens(Core):
         with self._writing(actor) as store:
             protocol, token = store.charter.protocol, f"trialalloc_{secrets.token_urlsafe(32)}"
             levels = protocol.levels_of(site or {}, otherwise={})
-            has_sites = any(match(word, protocol.factors) for word in ("site", "centre", "center"))
-            if role == "recruiter" and has_sites and not levels:
-                raise InvalidInputError("A recruiter is tied to a site: give --site.")
+            sites = [
+                name for name in protocol.factors if fold(name) in ("site", "centre", "center")
+            ]
+            if role == "recruiter" and sites and levels.keys().isdisjoint(sites):
+                raise InvalidInputError(
+                    f"A recruiter is tied to a site: give --site {sites[0]}=LEVEL."
+                )
             if levels and role not in SITE_ROLES:
                 raise InvalidInputError(f"A {role} sees the whole trial, and has no site.")
             if match(name, (each.name for each in _holders(store) if not each.revoked)):

@@ -79,6 +79,7 @@ class Policy:
     score: str | Callable[[Any, Situation], str] = "score"  # a column heading for the scores
     deterministic: bool = True  # apart from ties, the next arm follows from what is known
     counts_only: bool = False  # the decision depends on nothing but `view.arms`
+    keeps_every_arm: bool = False  # by itself, it lets no arm's chance dwindle towards 0
     symmetric: bool = True  # the order in which the protocol lists like arms does not matter
     outcomes: Collection[str] = ("binary",)  # and "normal"
     guardrails: Collection[str] = frozenset(Guardrails.model_fields)

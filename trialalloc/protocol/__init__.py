@@ -1,6 +1,6 @@
 """The frozen, validated design of a trial."""
 
-from trialalloc.protocol.design import Analysis, Protocol, ProtocolSource
+from trialalloc.protocol.design import Protocol, ProtocolSource
 from trialalloc.protocol.guardrails import Guardrails
 from trialalloc.protocol.outcomes import Counts, Measurements, Tally
 from trialalloc.protocol.prior import prior_of
@@ -8,7 +8,6 @@ from trialalloc.protocol.section import STRICT, Section, read_toml, refuse_unkno
 
 __all__ = [
     "STRICT",
-    "Analysis",
     "Counts",
     "Guardrails",
     "Measurements",

@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, Strict, model_validator
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.priors import Prior
+from trialalloc.protocol.analysis import Analysis
 from trialalloc.protocol.guardrails import Guardrails
 from trialalloc.protocol.outcomes import OutcomeKind
 from trialalloc.protocol.prior import ArmPrior, Priors
@@ -41,12 +42,6 @@ class PolicyChoice(Section):
     @property
     def settings(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
-
-
-class Analysis(Section):
-    statistic: Literal["score", "difference", "successes"] = "score"
-    sides: int = Field(default=1, ge=1, le=2)
-    alpha: float = Field(default=0.05, gt=0, le=0.5)
 
 
 class Protocol(Section):
@@ -136,7 +131,7 @@ class Protocol(Section):
         sides, control = ("one", "two")[self.analysis.sides - 1], self.arms[self.control_number]
         level = f"{100 * self.analysis.alpha:g}%"
         name = "t" if self.outcome.is_normal else self.analysis.statistic
-        return f"{sides}-sided {level} {name} test against {control}"
+        return f"{sides}-sided {level} {self.analysis.test or name} test against {control}"
 
     def arm_number(self, name: str) -> int:
         return self.arms.index(self.arm_name(name))

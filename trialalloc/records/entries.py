@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,7 +42,7 @@ class Entries:
 
 
 def read_outcome_entries(source: Any, keys: Mapping[str, Any], is_normal: bool) -> Entries:
-    """Each id, its outcome, and its date in days since 1970. An empty outcome is passed over."""
+    """Each id, its outcome, and its date. An empty outcome is passed over."""
     columns = _columns(keys, ["outcome", "outcome_date"], outcome="outcome")
     if is_normal and (columns.success or columns.failure):
         raise InvalidInputError("The trial's outcome is a measurement, so it takes no --success.")
@@ -58,7 +60,7 @@ def read_outcome_entries(source: Any, keys: Mapping[str, Any], is_normal: bool) 
     sheet, values = sheet.where(values.is_not_null()), values.drop_nulls()
     # In exponent form, since the reader has already told a missing code from a measurement.
     outcomes = [f"{v:.17e}" if is_normal and not math.isnan(v) else spelt(v, False) for v in values]
-    rows = zip(sheet.cells["id"], outcomes, _days(sheet, "outcome_date"), strict=True)
+    rows = zip(sheet.cells["id"], outcomes, _dates(sheet, "outcome_date"), strict=True)
     return Entries(sheet, list(rows), notes, meanings)
 
 
@@ -82,7 +84,7 @@ def read_allocation_entries(source: Any, keys: Mapping[str, Any], protocol: Prot
         records.levels_in(protocol),
     )
     are_dates = columns.enrolled and sheet.cells["enrolled"].str.contains(r"\d\D+\d|\d{8}").all()
-    days = _days(sheet, "enrolled" if are_dates else "")
+    days = _dates(sheet, "enrolled" if are_dates else "")
     ids = sheet.cells["id"].to_list()
     rows = [
         (
@@ -104,10 +106,21 @@ def _columns(keys: Mapping[str, Any], roles: list[str], **defaults: str) -> Colu
     return Columns.model_validate({"id": "participant", **defaults} | kept)
 
 
-def _days(sheet: Sheet, role: str) -> list[float | None]:
+def _dates(sheet: Sheet, role: str) -> list[str | None]:
     if role not in sheet.cells:
         return [None] * len(sheet)
     days, are_dates = moments(sheet, role)
     if not are_dates:
         sheet.refuse(sheet.cells[role].is_not_null(), role, "{cell} is a number, not a date.")
-    return [None if math.isnan(day) else day for day in days.tolist()]
+    return list(map(_in_iso, sheet.cells[role], days.tolist()))
+
+
+def _in_iso(cell: str | None, days: float) -> str | None:
+    """With the zone that the file gave, if any, so that the date stays the same."""
+    if cell is None or math.isnan(days):
+        return None
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(cell)).tzinfo:
+            return moment.isoformat()
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=round(days * 86_400))
+    return moment.date().isoformat() if days == int(days) else f"{moment:%Y-%m-%dT%H:%M:%S}"

@@ -20,9 +20,10 @@ def enrolment_order(records: Records) -> Integers:
         sorted_by = _sorted_by(records, order, by_file=False)
     if sorted_by:
         what = "The file" if records.times is None else "The order given by --enrolled"
+        adapted = "; or, if the allocation adapted, say --adaptive" * (not records.adaptive)
         raise InvalidInputError(
             f"{what} seems to be sorted by {sorted_by}, so it is not the order of enrolment. Name "
-            "a column that is, with --enrolled; or, if the allocation adapted, say --adaptive."
+            f"a column that is, with --enrolled{adapted}."
         )
     return order
 

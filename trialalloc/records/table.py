@@ -1,7 +1,7 @@
 """A recorded trial, as one table of participants."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -52,16 +52,9 @@ class Records:
     @property
     def counts(self) -> dict[str, Tally]:
         arms = enumerate(self.arms.names)
-        return {arm: self.tally(self.values[self.arms.positions == k]) for k, arm in arms}
-
-    def tally(self, values: Floats) -> Tally:
-        known = values[~np.isnan(values)]
-        size, missing, wins = len(values), len(values) - len(known), int(known.sum())
-        if not self.is_normal:
-            return Counts(size, wins, len(known) - wins, 0, missing)
-        mean = float(known.mean()) if len(known) else None
-        sd = float(known.std(ddof=1)) if len(known) > 1 else None
-        return Measurements(size, len(known), mean, sd, 0, missing)
+        return {
+            arm: tally_of(self.values[self.arms.positions == k], self.is_normal) for k, arm in arms
+        }
 
     def id_of(self, row: int) -> str:
         return str(row + 1) if self.ids is None else self.ids[row]
@@ -78,6 +71,13 @@ class Records:
                 f"{listed(self.arms.names)}. --merge can rename them."
             ) from None
 
+    def probabilities_in(self, protocol: Protocol) -> Floats:
+        """[participant, the protocol's arm]"""
+        chances = np.full((len(self), len(protocol.arms)), np.nan)
+        own = replace(self.arms, positions=np.arange(len(self.arms.names)))
+        chances[:, own.among(protocol.arms, "an arm")] = self.probabilities
+        return chances
+
     def levels_in(self, protocol: Protocol) -> Integers:
         """[participant, factor]"""
         own: dict[str, Any] = {fold(name): coded for name, coded in self.factors.items()}
@@ -87,6 +87,16 @@ class Records:
                 raise InvalidInputError(f"The records have no factor {quoted(name)}.")
             levels[:, f] = own[fold(name)].among(choices, f"a level of {quoted(name)}")
         return levels
+
+
+def tally_of(values: Floats, is_normal: bool) -> Tally:
+    known = values[~np.isnan(values)]
+    size, missing, wins = len(values), len(values) - len(known), int(known.sum())
+    if not is_normal:
+        return Counts(size, wins, len(known) - wins, 0, missing)
+    mean = float(known.mean()) if len(known) else None
+    sd = float(known.std(ddof=1)) if len(known) > 1 else None
+    return Measurements(size, len(known), mean, sd, 0, missing)
 
 
 def spelt(value: float, is_normal: bool) -> str:

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 from trialalloc.policy import Floats
-from trialalloc.simulation.effort import Effort, in_order
 from trialalloc.simulation.measures import measures
 from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.sharing import Effort, in_order
 from trialalloc.simulation.worlds import World
+from trialalloc.statistics.intervals import LEVEL
 
-LEVEL = 0.95
 MAX_SAMPLES = 100_000
 PARTICIPANTS = 10_000  # replayed on each sample, in at least FEWEST_RUNS and at most MOST_RUNS
 FEWEST_RUNS, MOST_RUNS = 8, 100
@@ -54,7 +54,7 @@ def bootstrap(runner: Runner, world: World, samples: int, effort: Effort) -> Flo
 
     found = []
     jobs = ((sample,) for sample in range(samples))
-    with closing(in_order(runner, effort, replayed, jobs)) as results:
+    with closing(in_order([runner], effort, replayed, jobs)) as results:
         for result in results:
             found.append(result)
             effort.progress(len(found) / samples)
@@ -68,17 +68,3 @@ def interval(samples: Floats, estimate: float, smallest_arm: int) -> Interval:
     tail = float(special.ndtr(reach))
     low, high = np.nanquantile(samples, [tail, 1 - tail], method="weibull")
     return Interval(min(float(low), estimate), max(float(high), estimate))
-
-
-def observed_interval(values: Floats, is_normal: bool) -> Interval | None:
-    """For the mean of independent outcomes: Student's, or Wilson's for a rate."""
-    count, tail = len(values), (1 + LEVEL) / 2
-    if count < 1 + is_normal:
-        return None
-    centre, z = values.mean(), special.ndtri(tail)
-    if is_normal:
-        half = special.stdtrit(count - 1, tail) * values.std(ddof=1) / count**0.5
-    else:
-        half = z * math.sqrt(centre * (1 - centre) * count + z**2 / 4) / (count + z**2)
-        centre = (centre * count + z**2 / 2) / (count + z**2)
-    return Interval(float(centre - half), float(centre + half))

@@ -9,9 +9,9 @@ from trialalloc.records.table import Records
 from trialalloc.retrospective.bootstrap import Interval, bootstrap, interval
 from trialalloc.retrospective.methods import Method
 from trialalloc.retrospective.tapes import world_for
-from trialalloc.simulation.effort import Effort
 from trialalloc.simulation.results import Result, baselines, evaluate
 from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.sharing import Effort
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from trialalloc.records.columns import Columns, MappingFile
 from trialalloc.records.table import Records
 from trialalloc.records.writing import write_table
 from trialalloc.retrospective import methods
-from trialalloc.retrospective.bootstrap import MAX_SAMPLES, Interval, observed_interval
+from trialalloc.retrospective.bootstrap import MAX_SAMPLES, Interval
 from trialalloc.retrospective.comparison import Replayed, compare
 from trialalloc.retrospective.designs import cut_to, protocols_for
 from trialalloc.retrospective.shadow import Shadow, Step, shadow, steps_of
 from trialalloc.retrospective.sources import history_of, records_of
-from trialalloc.simulation.effort import Effort
 from trialalloc.simulation.results import baselines
+from trialalloc.simulation.sharing import Effort
+from trialalloc.statistics.intervals import weighted_mean
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,10 @@ def replay(
 
 def _actual(records: Records) -> Actual:
     known = records.values[~np.isnan(records.values)]
+    found = weighted_mean(known, np.ones(len(known)), records.is_normal)
     return Actual(
         size=len(records),
-        mean=float(known.mean()) if len(known) else None,
-        interval=observed_interval(known, records.is_normal),
+        mean=found.value,
+        interval=Interval(*found.interval) if found.interval else None,
         share={arm: tally.allocated / len(records) for arm, tally in records.counts.items()},
     )

@@ -1,7 +1,8 @@
 """Who is asking, and whether their token lets them."""
 
-import threading
-from collections.abc import Callable
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -17,6 +18,8 @@ from trialalloc.live.tokens import Holder, holder_of
 from trialalloc.live.trial import Trial
 from trialalloc.text import fold, quoted
 
+AT_ONCE = 4  # requests of each method, for each trial
+
 _bearer = HTTPBearer(description="From: trialalloc token issue")
 
 
@@ -28,11 +31,13 @@ class Trials:
         with self.database.transaction(write=False) as connection:
             schema.require_current(self.database, connection)
         self._open: dict[str, Trial] = {}
-        self._lock = threading.Lock()
+        # The rest wait without a thread or a connection, so a busy trial cannot hold up another.
+        self.turns: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(AT_ONCE)
+        )
 
     def __getitem__(self, name: str) -> Trial:
-        with self._lock:
-            return self._open.setdefault(name, Trial(self.database, name, self._key_file))
+        return self._open.setdefault(name, Trial(self.database, name, self._key_file))
 
     def holder(self, request: Request) -> Holder | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -75,12 +80,14 @@ async def authenticate(request: Request) -> Holder | None:
 def as_one_of(*roles: str) -> Callable[..., object]:
     async def caller(
         request: Request, trial: str, _: Annotated[object, Depends(_bearer)]
-    ) -> Caller:
+    ) -> AsyncIterator[Caller]:
         holder: Holder = request.state.holder
         if fold(trial) != fold(holder.trial):
             raise HTTPException(403, "This token is for another trial.")
         if holder.role not in roles:
             raise HTTPException(403, f"This needs the role of {' or '.join(roles)}.")
-        return Caller(holder, request.app.state.trials[holder.trial])
+        trials: Trials = request.app.state.trials
+        async with trials.turns[holder.trial, request.method]:
+            yield Caller(holder, trials[holder.trial])
 
     return caller

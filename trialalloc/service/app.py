@@ -1,5 +1,6 @@
 """The application: a gate that every request passes, and refusals as HTTP statuses."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
@@ -16,6 +17,7 @@ from trialalloc.service.routes import router
 
 MAX_BODY_BYTES = 16_384
 
+_BUSY = "The database is busy, or out of reach. It is safe to repeat the request."
 _STATUSES: dict[type[errors.TrialallocError], int] = {
     errors.InvalidInputError: 422,
     errors.NotFoundError: 404,
@@ -52,6 +54,9 @@ async def _refusal(_: Request, error: Exception) -> JSONResponse:
         )
         error = errors.InvalidInputError(" ".join(problems).replace("'", ""))
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    if isinstance(error, errors.DatabaseError):  # whose message says where the database is
+        logging.getLogger("trialalloc").error("%s", error)
+        error = type(error)(_BUSY if status == 503 else "The server's log has the cause.")
     body = {"error": type(error).__name__, "detail": str(error).encode(errors="replace").decode()}
     return JSONResponse(body, status, {"Retry-After": "1"} if status == 503 else None)
 
@@ -72,10 +77,8 @@ class _Gate:
                     detail = {"detail": "A valid token is needed, as: Authorization: Bearer TOKEN"}
                     answer = JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})
                 request.state.holder = holder
-            except errors.DatabaseError:  # whose message names the database
-                answer = await _refusal(
-                    request, errors.BusyError("The database cannot be reached.")
-                )
+            except errors.DatabaseError as error:
+                answer = await _refusal(request, error)
 
         async def uncached(message: Message) -> None:
             if message["type"] == "http.response.start":

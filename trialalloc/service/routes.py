@@ -36,7 +36,9 @@ Unblinded = Annotated[
 
 
 def _route(method: str, name: str, answer: Any) -> Callable[[Route], Route]:
-    return router.api_route(f"/trials/{{trial}}/{name}", methods=[method], response_model=answer)
+    return router.api_route(
+        f"/trials/{{trial:path}}/{name}", methods=[method], response_model=answer
+    )
 
 
 def _json(value: object) -> Response:

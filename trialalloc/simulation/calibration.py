@@ -13,11 +13,12 @@ from trialalloc.index import checks
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
 from trialalloc.protocol.design import MAX_SIZE
-from trialalloc.simulation.effort import Effort, summarise
 from trialalloc.simulation.exact import evaluate_exactly, require_exact
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
+from trialalloc.simulation.sharing import Effort
 from trialalloc.simulation.simulate import ScenarioSource, scenarios_of, world_for
+from trialalloc.simulation.summarising import summarise
 from trialalloc.simulation.worlds import World, true_means
 from trialalloc.statistics.moments import Estimate
 
@@ -64,6 +65,8 @@ def calibrate(
         Protocol.of(protocol),
         Effort.checked(runs, seed, workers, progress, per_run=True),
     )
+    if design.analysis.test and not _has_threshold(design):
+        raise InvalidInputError(f"The {design.analysis.test} test holds its level as it is.")
     key = "means" if design.outcome.is_normal else "rates"
     has_truth = bool(scenarios) or setting.get(key) is not None
     blank = (

@@ -23,9 +23,23 @@ WEIGHT, GUESSES = range(2)  # the second is the first, times the right guesses s
 BLOCKS_A_CALL = 32  # few enough for Ctrl-C to be prompt
 
 
-def final_weights(design: Design, progress: Progress) -> list[Floats]:
+def obstacle_to_enumerating(design: Design, size: int, limit: int) -> str:
+    protocol = design.protocol
+    obstacles = {
+        "it has more than two arms": len(protocol.arms) > 2,
+        "its outcome is not binary": protocol.outcome.is_normal,
+        "its policy depends on more than the counts": not design.policy.counts_only,
+        "it allocates in batches": design.rules.update_every > 1,
+        "it adapts within strata": bool(protocol.guardrails.adapt_within),
+        "it has stopping rules": protocol.stopping is not None,
+        f"its size is over {limit:,}": size > limit,
+    }
+    return next((obstacle for obstacle, present in obstacles.items() if present), "")
+
+
+def final_weights(design: Design, size: int, progress: Progress) -> list[Floats]:
     """For each number on the first arm, the weights of [its successes, the other's successes]."""
-    size, on_first = design.protocol.size, np.arange(design.protocol.size + 1)
+    on_first = np.arange(size + 1)
     starts = np.append(0, np.cumsum((on_first + 1) * (size - on_first + 1)))
     weights = np.zeros((starts[-1], 2))
     weights[0, WEIGHT] = 1

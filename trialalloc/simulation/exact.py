@@ -6,44 +6,43 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress
 from trialalloc.policy import Floats, Integers
 from trialalloc.policy.view import ARM
-from trialalloc.protocol import Protocol
-from trialalloc.simulation.enumeration import GUESSES, WEIGHT, final_weights
+from trialalloc.simulation.enumeration import (
+    GUESSES,
+    WEIGHT,
+    final_weights,
+    obstacle_to_enumerating,
+)
+from trialalloc.simulation.final_tests import prepare_test
 from trialalloc.simulation.lanes import FULL, RUN
 from trialalloc.simulation.measures import measures
 from trialalloc.simulation.results import Result, WorstCase, result_of
+from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.worlds import World, true_means
+from trialalloc.statistics.binomial import NULL_RATES, binomial, splits
 from trialalloc.statistics.moments import Estimate
 from trialalloc.text import quoted
 
 MAX_SIZE = 1_000
-NULL_RATES = np.arange(1, 1_000) / 1_000
 
 
 def require_exact(design: Design, worlds: Sequence[World], per_run: bool) -> None:
     protocol = design.protocol
     obstacles = {
-        "it has more than two arms": len(protocol.arms) > 2,
-        "its outcome is not binary": protocol.outcome.is_normal,
-        "its policy depends on more than the counts": not design.policy.counts_only,
-        "it allocates in batches": design.rules.update_every > 1,
-        "it adapts within strata": bool(protocol.guardrails.adapt_within),
-        "it has stopping rules": protocol.stopping is not None,
-        f"its size is over {MAX_SIZE:,}": protocol.size > MAX_SIZE,
+        "its test is by re-randomisation": protocol.analysis.test == "re-randomisation",
         "a scenario has delay, drift or dropout": not all(world.is_plain for world in worlds),
         "there would be no runs to list": per_run,
     }
-    for obstacle, present in obstacles.items():
-        if present:
-            raise InvalidInputError(
-                f"{quoted(protocol.name)} cannot be evaluated exactly: {obstacle}. Simulate it."
-            )
+    others = (obstacle for obstacle, present in obstacles.items() if present)
+    if obstacle := obstacle_to_enumerating(design, protocol.size, MAX_SIZE) or next(others, ""):
+        raise InvalidInputError(
+            f"{quoted(protocol.name)} cannot be evaluated exactly: {obstacle}. Simulate it."
+        )
 
 
 def evaluate_exactly(
@@ -52,22 +51,21 @@ def evaluate_exactly(
     """A result for each world, all from one pass."""
     protocol, size = design.protocol, design.protocol.size
     pairs = np.array([true_means(world) for world in worlds]).clip(0, 1)
+    prepare_test(runner := Runner(design), worlds[0], 0)
     sums: Any = 0.0  # [world, quantity], and then their squares
     rejected_given_total = np.zeros(size + 1)  # under any null, the total successes tell all
-    for n1, block in enumerate(final_weights(design, progress)):
+    for n1, block in enumerate(final_weights(design, size, progress)):
         n2, (s1, s2) = size - n1, np.nonzero(block[:, :, WEIGHT])
         reached = block[s1, s2]
         weights = reached[:, WEIGHT] * (n1 + 1) * (n2 + 1)
-        measured = _measured(protocol, n1, s1, s2, reached[:, GUESSES] / reached[:, WEIGHT])
+        measured = _measured(runner, n1, s1, s2, reached[:, GUESSES] / reached[:, WEIGHT])
         values = np.array(list(measured.values()), np.float64).T
-        chances = weights * _binomial(n1, pairs[:, 0])[:, s1] * _binomial(n2, pairs[:, 1])[:, s2]
+        chances = weights * binomial(n1, pairs[:, 0])[:, s1] * binomial(n2, pairs[:, 1])[:, s2]
         sums += np.array([chances @ values, chances @ values**2])
-        splits = np.exp(_log_choose(n1)[s1] + _log_choose(n2)[s2] - _log_choose(size)[s1 + s2])
-        rejected_given_total += np.bincount(
-            s1 + s2, weights * measured["rejected"] * splits, size + 1
-        )
-    errors = _binomial(size, pairs[:, protocol.control_number]) @ rejected_given_total
-    everywhere = _binomial(size, NULL_RATES) @ rejected_given_total
+        rejected = weights * measured["rejected"] * splits(n1, s1, n2, s2)
+        rejected_given_total += np.bincount(s1 + s2, rejected, size + 1)
+    errors = binomial(size, pairs[:, protocol.control_number]) @ rejected_given_total
+    everywhere = binomial(size, NULL_RATES) @ rejected_given_total
     worst = WorstCase(float(everywhere.max()), float(NULL_RATES[everywhere.argmax()]))
     results = []
     for world, label, means, squares, error in zip(
@@ -82,26 +80,18 @@ def evaluate_exactly(
 
 
 def _measured(
-    protocol: Protocol, n1: int, s1: Integers, s2: Integers, guesses: Floats
+    runner: Runner, n1: int, s1: Integers, s2: Integers, guesses: Floats
 ) -> dict[str, Floats]:
     """Each final state, measured as if it were a simulated run."""
+    protocol = runner.design.protocol
     runs, arms = np.zeros(len(s1), RUN), np.zeros((len(s1), 1, 2), ARM)
     runs["ending"], runs["selected"], runs["guessed"] = FULL, -1, guesses
     arms["allocated"] = arms["observed"] = n1, protocol.size - n1
     arms["total"][:, 0] = np.column_stack([s1, s2])
-    return measures(protocol, runs, arms)
+    return measures(
+        protocol, runs, arms, runner.exact_test(n1, s1, s2) if runner.exact_test else None
+    )
 
 
 def _estimate(mean: float, mean_square: float) -> Estimate:
     return Estimate(float(mean), math.sqrt(max(mean_square - mean**2, 0)), 0.0)
-
-
-def _log_choose(n: int) -> Floats:
-    k = np.arange(n + 1)
-    return np.asarray(math.lgamma(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1))
-
-
-def _binomial(n: int, rates: Floats) -> Floats:
-    """[rate, successes]"""
-    k, p = np.arange(n + 1), rates[:, None]
-    return np.asarray(np.exp(_log_choose(n) + special.xlogy(k, p) + special.xlog1py(n - k, -p)))

@@ -48,7 +48,7 @@ from trialalloc.simulation.participants import (
 )
 from trialalloc.simulation.pending import await_outcome, earliest, remove_earliest
 from trialalloc.simulation.streams import DRAW, GAP, KEEP, SHUFFLE, uniform
-from trialalloc.simulation.worlds import QUEUES, SHADOW, STREAM, TRUTH, World
+from trialalloc.simulation.worlds import QUEUES, RERUN, SHADOW, STREAM, TRUTH, World
 
 Observe = Callable[[Fact, Floats, Floats], None]
 
@@ -150,7 +150,7 @@ def run_trials(
         if rich is not None:
             for lane in range(len(runs)):
                 _hear_until(math.inf, observe, world, blank, lanes, lane, runs[lane], arms[lane])
-                if runs[lane].ending == FULL:
+                if runs[lane].ending == FULL and world.source != RERUN:
                     _look_if_due(looks, runs[lane], arms[lane], lanes.final[lane])
     return ALLOCATE
 
@@ -184,7 +184,8 @@ def _await_arrival(
         current.time = time_of(world.accrual, current.arrived)
     if world.is_delayed:
         _hear_until(current.time, observe, world, blank, lanes, lane, run, arms)
-    _look_if_due(looks, run, arms, lanes.final[lane])
+    if run.enrolled >= tape.resumed:
+        _look_if_due(looks, run, arms, lanes.final[lane])
 
 
 @_part
@@ -220,9 +221,14 @@ def _freeze(frozen: Any, arms: Any, batched: bool) -> None:
 
 @_part
 def _offer(offered: Any, arms: Any, available: Any) -> Any:
+    """If a rerun's looks have dropped every arm that this person could have, offer the rest."""
+    count = 0
     for k in range(len(arms)):
         offered[k] = arms[k]
         offered[k].available &= available[k]
+        count += offered[k].available
+    for k in range(len(arms) * (count == 0)):
+        offered[k].available = arms[k].available
     return offered
 
 

@@ -12,8 +12,9 @@ from trialalloc.decision.design import Design
 from trialalloc.decision.looks import ENDINGS
 from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
-from trialalloc.simulation.effort import Effort, summarise
 from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.sharing import Effort
+from trialalloc.simulation.summarising import summarise
 from trialalloc.simulation.worlds import World, null_of, true_means
 from trialalloc.statistics.moments import Estimate
 

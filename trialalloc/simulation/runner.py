@@ -11,7 +11,7 @@ from trialalloc.decision import passing
 from trialalloc.decision.design import Design
 from trialalloc.decision.looks import GO_ON, Looks, looks_of
 from trialalloc.errors import PolicyError
-from trialalloc.policy import WAIT, Advice, View
+from trialalloc.policy import WAIT, Advice, Floats, View
 from trialalloc.policy.view import ARM
 from trialalloc.simulation.lanes import LANE, PERSON, RUN, THAWED, Lanes, Output
 from trialalloc.simulation.loop import run_trials
@@ -30,6 +30,7 @@ class Runner:
         self.strata = math.prod(
             design.protocol.stratum_shape(design.protocol.guardrails.adapt_within)
         )
+        self.exact_test: Callable[..., Floats] | None = None  # a final state's p-value
         self._spare: list[tuple[View, Advice, Looks]] = []
         self._loops: dict[bool, Callable[..., int]] = {}
         self._abandoned = np.zeros(1, np.int64)

@@ -14,11 +14,11 @@ from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
 from trialalloc.records.writing import write_csv
-from trialalloc.simulation.effort import Effort
 from trialalloc.simulation.exact import evaluate_exactly, require_exact
 from trialalloc.simulation.results import Result, baselines, evaluate
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
+from trialalloc.simulation.sharing import Effort
 from trialalloc.simulation.worlds import World, world_in
 from trialalloc.text import fold
 
@@ -61,6 +61,7 @@ def simulate(
     executor: Executor | None = None,
     baseline: bool = True,
     exact: bool = False,
+    test: str | None = None,
     per_run: bool = False,
     progress: Progress = unreported,
     **setting: Any,
@@ -69,9 +70,12 @@ def simulate(
 
     Give `scenarios`, or the keys of one: `rates` or `means`, `delay` and so on. A list of lists of
     rates or means is several. A seed gives the same results on any `workers` or `executor`.
+    `test` replaces the one under each protocol's [analysis].
     """
     if not (protocols := Protocol.several(protocol)):
         raise InvalidInputError("Give at least one protocol.")
+    if test is not None:
+        protocols = [p.replace(analysis=dict(p.analysis) | {"test": test}) for p in protocols]
     effort = Effort.checked(runs, seed, workers, progress, executor, per_run)
     cases = scenarios_of(scenarios, {"rates": rates, **setting})
     designs = [Design(each) for each in protocols + (baselines(protocols) if baseline else [])]

@@ -48,9 +48,14 @@ class World(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return self.source == RATES and not (
-            self.is_delayed or self.drift or self.table[:, DROPOUT].any()
-        )
+        return self.source == RATES and not (self.is_delayed or self.drift or self.loses_some)
+
+    @property
+    def loses_some(self) -> bool:
+        """Whether an outcome can be missing, or a run can end short."""
+        if self.source >= QUEUES:
+            return self.source == STREAM or bool(np.isnan(self.tape.rows["value"]).any())
+        return bool(self.table[:, DROPOUT].any())
 
 
 def world_of(

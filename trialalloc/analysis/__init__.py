@@ -1,0 +1,1 @@
+"""Tests and estimates that allow for how a trial allocated."""

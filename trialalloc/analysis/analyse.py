@@ -1,0 +1,104 @@
+"""Analysing a trial from its ledger, or from a file and its protocol."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from trialalloc.analysis.estimates import Estimates, raw_estimates, weighted_estimates
+from trialalloc.analysis.ledgers import from_history
+from trialalloc.analysis.posterior import posterior_of
+from trialalloc.analysis.significance import Test, preferred, statistic_of, tests_of
+from trialalloc.analysis.subject import Subject, from_records
+from trialalloc.errors import InvalidInputError
+from trialalloc.index.waiting import Progress, unreported
+from trialalloc.live.history import AsOf
+from trialalloc.protocol import Protocol, ProtocolSource, Tally
+from trialalloc.records.columns import Columns, MappingFile
+from trialalloc.retrospective.sources import history_of, records_of
+from trialalloc.simulation.sharing import Effort
+from trialalloc.text import one_of
+
+POPULATIONS = ("intention-to-treat", "per-protocol")
+
+
+@dataclass(frozen=True)
+class Analysis:
+    protocol: Protocol
+    receipt: str | None  # of the last event analysed, if it came from a ledger
+    population: str
+    notes: list[str]
+    meanings: dict[str, str]
+    recorded: dict[str, Tally]
+    statistic: float | None  # the highest of the arms' against control, where higher is better
+    headline: str | None  # the valid test that the design calls for; None if there is none
+    tests: dict[str, Test]
+    estimates: dict[str, Estimates]  # raw, weighted and posterior
+    left_out: dict[str, str]  # each other method, and why
+    seed: int
+
+
+def analyse(
+    source: Any,
+    protocol: ProtocolSource | None = None,
+    *,
+    population: Literal["intention-to-treat", "per-protocol"] = "intention-to-treat",
+    as_of: AsOf = None,
+    mapping: MappingFile = None,
+    runs: int = 10_000,
+    seed: int | None = None,
+    workers: int | None = None,
+    progress: Progress = unreported,
+    **columns: Any,
+) -> Analysis:
+    """Analyse a Trial, its database or its bundle; or else a file or a dataframe, with the
+    `protocol` that made it and its columns named as for `replay`.
+
+    The default seed is fixed, so that asking again cannot give a luckier p-value.
+    """
+    effort = Effort.checked(runs, seed or 0, workers, progress, per_run=True)
+    chosen, mapped = one_of(population, POPULATIONS, "a population"), Columns.of(mapping, columns)
+    if history := history_of(source, "analysis", as_of):
+        if protocol is not None or mapped != Columns():
+            raise InvalidInputError("A ledger is analysed by its own protocol, and has no columns.")
+        subject, meanings = from_history(history, chosen == "per-protocol"), {}
+    else:
+        if protocol is None or chosen == "per-protocol":
+            raise InvalidInputError(
+                "A file needs the --protocol that made it, and is analysed as it stands."
+            )
+        records, _ = records_of(source, mapped, [design := Protocol.of(protocol)])
+        subject, meanings = from_records(records, design), records.meanings
+    tests = dict(tests_of(subject, effort))
+    estimates: dict[str, Estimates | str] = {
+        "raw": raw_estimates(subject),
+        "weighted": weighted_estimates(subject),
+        "posterior": posterior_of(subject),
+    }
+    statistic = float(statistic_of(subject)[0])
+    return Analysis(
+        protocol=subject.protocol,
+        receipt=history.status.receipt if history else None,
+        population=chosen,
+        notes=subject.notes + _cautions(subject, chosen),
+        meanings=meanings,
+        recorded=subject.recorded,
+        statistic=statistic if math.isfinite(statistic) else None,
+        headline=next((name for name in preferred(subject) if isinstance(tests[name], Test)), None),
+        tests={name: each for name, each in tests.items() if isinstance(each, Test)},
+        estimates={name: each for name, each in estimates.items() if not isinstance(each, str)},
+        left_out={name: why for name, why in (tests | estimates).items() if isinstance(why, str)},
+        seed=effort.seed,
+    )
+
+
+def _cautions(subject: Subject, population: str) -> list[str]:
+    size, planned = len(subject.arms), subject.protocol.size
+    cautions = {
+        f"It has {size:,} of a planned {planned:,}: the tests hold only if the results had no part "
+        "in ending it, or in analysing it now.": size < planned and not subject.stopped,
+        "It stopped by its own rules. A rerun that stops sooner for an arm counts as more "
+        "extreme.": subject.stopped,
+        "Leaving people out is sound only if their arm had no part in why.": population
+        == "per-protocol",
+    }
+    return [caution for caution, applies in cautions.items() if applies]

@@ -1,0 +1,81 @@
+"""Raw and adaptively weighted estimates of each arm's mean, and of its difference from control.
+
+Weighting each outcome by one over the root of its arm's chance steadies the variance that each
+participant adds, whatever the policy did, so that the estimate is near normal (Hadad and others,
+2021, in self-normalised form).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from trialalloc.analysis.subject import Subject
+from trialalloc.policy import Floats
+from trialalloc.statistics.intervals import Figure, difference, weighted_mean
+
+FEWEST_EXPECTED = 10  # on an arm, had its least chance held throughout
+
+
+@dataclass(frozen=True)
+class Estimates:
+    arms: dict[str, Figure]
+    differences: dict[str, Figure]  # from control
+    assumes: str
+
+
+def raw_estimates(subject: Subject) -> Estimates:
+    steered = subject.adaptive or subject.protocol.stopping
+    assumes = "They assume allocation and stopping that ignored outcomes"
+    assumes += ", so here they are biased, and their intervals are unreliable." if steered else "."
+    chances = np.ones((len(subject.arms), len(subject.protocol.arms)))
+    return _estimates(subject, chances, assumes)
+
+
+def weighted_estimates(subject: Subject) -> Estimates | str:
+    """Or why there are none."""
+    if not subject.adaptive:
+        return "The allocation ignored outcomes, so the raw estimates need no weighting."
+    if subject.chances is None:
+        return "The probabilities are not known. Give them with --probability."
+    if subject.shut_out:
+        return "At some point the policy gave an available arm a probability of 0."
+    assumes = (
+        "They assume that the probabilities are right, and that outcomes are missing at random."
+    )
+    found = _estimates(subject, subject.chances, assumes)
+    drawn = subject.chances[~np.isnan(subject.values)]
+    # Not by the chances alone: they stay high just when a real difference has failed to show.
+    expected = drawn.min(axis=0, where=drawn > 0, initial=subject.floor) * (drawn > 0).sum(axis=0)
+    if subject.stopped:
+        doubt = "the trial stopped early on its results"
+    elif expected.min() < FEWEST_EXPECTED - 1e-9:
+        doubt = "an arm's probability could fall too low for a trial of this size"
+    else:
+        return found
+    arms, differences = (
+        {k: Figure(v.value) for k, v in each.items()} for each in (found.arms, found.differences)
+    )
+    return Estimates(
+        arms,
+        differences,
+        f"{assumes} Their intervals would cover poorly, and are withheld: {doubt}.",
+    )
+
+
+def _estimates(subject: Subject, chances: Floats, assumes: str) -> Estimates:
+    protocol, control = subject.protocol, subject.protocol.control_number
+
+    def sample(arm: int, steadying: Floats) -> tuple[Floats, Floats]:
+        rows = (subject.arms == arm) & ~np.isnan(subject.values) & (steadying > 0)
+        return subject.values[rows], steadying[rows] / chances[rows, arm]
+
+    arms, differences, is_normal = {}, {}, protocol.outcome.is_normal
+    for k, arm in enumerate(protocol.arms):
+        arms[arm] = weighted_mean(*sample(k, np.sqrt(chances[:, k])), is_normal)
+        if k != control:  # the same weights on both, so that only concurrent people are compared
+            both = chances[:, k] * chances[:, control]
+            steadying = np.sqrt(both / (chances[:, k] + chances[:, control]).clip(math.ulp(0)))
+            pair = (weighted_mean(*sample(each, steadying), is_normal) for each in (k, control))
+            differences[arm] = difference(*pair)
+    return Estimates(arms, differences, assumes)

@@ -1,0 +1,48 @@
+"""One self-contained page on an analysis."""
+
+import numpy as np
+
+from trialalloc.analysis import summary
+from trialalloc.analysis.analyse import Analysis
+from trialalloc.reports import plots
+from trialalloc.reports.pages import render
+
+BARS = 60
+
+
+def analysis_report(analysis: Analysis) -> str:
+    protocol = analysis.protocol
+    control = protocol.arms[protocol.control_number]
+    rows = [
+        (f"{arm}: {method}", found.differences[arm].value, found.differences[arm].interval)
+        for arm in protocol.arms
+        for method, found in analysis.estimates.items()
+        if arm != control
+    ]
+    measure = "mean" if protocol.outcome.is_normal else "success rate"
+    return render(
+        "analysis.html",
+        analysis=analysis,
+        summary=summary,
+        forest=plots.forest(rows, f"Difference in {measure} from {control}", 0),
+        null=_null_distribution(analysis) if analysis.headline else None,
+    )
+
+
+@plots.styled
+def _null_distribution(analysis: Analysis) -> tuple[str, float] | None:
+    """The plot, and the chance of a result that has no place on it."""
+    null = analysis.tests[str(analysis.headline)].null
+    if null is None or not (shown := np.isfinite(null[0])).any():
+        return None
+    axes = plots.axes(f"The {analysis.protocol.analysis.statistic} statistic", "Chance")
+    axes.hist(
+        null[0][shown].round(9),
+        BARS,
+        weights=null[1][shown],
+        color=plots.COLOURS[0],
+        label=" no effect",
+    )
+    if analysis.statistic is not None:
+        axes.axvline(analysis.statistic, color=plots.COLOURS[1], label=" this trial")
+    return plots.finished(axes), float(null[1][~shown].sum())
