@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import logging
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import IndexDataCacheFile
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,7 +61,21 @@ def _compile(function: Function, **options: Any) -> Function:
         stamp = [numba.__version__, options, cache._impl.locator.get_source_stamp()]
         stamp += map(_sources, [*below, folder])
         cache._cache_file = _CacheFiles(cache.cache_path, cache._impl.filename_base, stamp)
+        cache.load_overload = functools.partial(_load, cache)
     return cast(Function, dispatcher)
+
+
+def address_of(function: Any, signature: Any) -> int:
+    """Of its machine code, for another kernel to call."""
+    function.compile(signature)
+    compiled = function.overloads[signature.args]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def _load(cache: Any, signature: Any, context: Any) -> Any:
+    """numba would first import all that it needs for compiling, which takes a third of a second."""
+    rtsys.initialize(context)
+    return cache._load_overload(signature, context)
 
 
 class _CacheFiles(IndexDataCacheFile):
@@ -76,6 +92,8 @@ class _CacheFiles(IndexDataCacheFile):
     def load(self, key: Any) -> Any:
         with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
             return self._load_data(self._file(key))
+        logging.getLogger(__name__).info("Compiling %s", self._name)
+        return None
 
     def save(self, key: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk must not stop the computation

@@ -1,12 +1,9 @@
-"""How names typed by people are compared, checked and quoted; and results as JSON."""
+"""How names typed by people are compared, checked and quoted."""
 
-import dataclasses
 import difflib
 import json
 import unicodedata
 from collections.abc import Collection, Iterable
-from datetime import datetime
-from typing import Any
 
 from trialalloc.errors import InvalidInputError
 
@@ -17,6 +14,8 @@ _DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-")  # as word proces
 
 def fold(text: str) -> str:
     """The form in which two spellings of one name are equal: `P001`, `p001 ` and full-width."""
+    if text.isascii():
+        return " ".join(text.lower().split())
     return " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).casefold().split())
 
 
@@ -64,21 +63,3 @@ def suggestion(text: str, names: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(fold(text), spellings, n=1):
         return f"Did you mean {quoted(spellings[nearest[0]])}?"
     return f"The choices are {listed(spellings.values())}." if spellings else "There are none."
-
-
-def to_json(value: object, indent: int | None = None) -> str:
-    """A result as programs are given it."""
-    return json.dumps(value, default=_plain, indent=indent, allow_nan=False)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if dataclasses.is_dataclass(value):
-        given = ((f, getattr(value, f.name)) for f in dataclasses.fields(value) if f.compare)
-        return {f.name: each for f, each in given if not (each is None and "absent" in f.metadata)}
-    return (
-        value.model_dump(mode="json", exclude_none=True)
-        if hasattr(value, "model_dump")
-        else value.tolist()
-    )

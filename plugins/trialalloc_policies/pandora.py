@@ -87,7 +87,10 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
         else:
             worth = index.reservation_value(index.cohort_prize(cohort, prior), cost)
         constants += [k in known, _rounded(worth)]
-    return Prepared([*constants, *pack_priors(protocol.priors)], memory=FIELDS * len(protocol.arms))
+    return Prepared(
+        [*constants, *pack_priors(protocol.priors, for_indices=False)],
+        memory=FIELDS * len(protocol.arms),
+    )
 
 
 @kernel

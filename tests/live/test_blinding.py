@@ -206,7 +206,7 @@ def test_twin_trials_look_the_same_to_the_blinded(tmp_path, monkeypatch, caplog,
 
 
 def test_that_covers_every_command_and_method():
-    tried = {line.split()[0] for line in COMMANDS.strip().splitlines()} | {"serve"}
+    tried = {line.split()[0] for line in COMMANDS.strip().splitlines()} | {"serve", "completion"}
     assert set(main.commands) - tried <= {command.name for command in SECTIONS["Design"]}
     assert {name for name, _ in inspect.getmembers(Trial, callable) if name[0] != "_"} == set(
         METHODS

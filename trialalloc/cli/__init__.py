@@ -1,5 +1,7 @@
 """The `trialalloc` command. Each subcommand parses, calls the public API, and prints."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -20,6 +22,7 @@ from trialalloc.cli import (
     replaying,
     transfers,
 )
+from trialalloc.cli.progress import noting_compilation
 from trialalloc.errors import TrialallocError
 
 SECTIONS: dict[str, list[click.Command]] = {
@@ -74,14 +77,21 @@ SECTIONS: dict[str, list[click.Command]] = {
         inspection.verify,
         analysing.analyse,
     ],
-    "Administer": [transfers.backup, administration.db, administration.token, administration.serve],
+    "Administer": [
+        transfers.backup,
+        administration.db,
+        administration.token,
+        administration.serve,
+        administration.completion,
+    ],
 }
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with noting_compilation():
+                return super().invoke(ctx)
         except TrialallocError as error:
             raise click.ClickException(str(error)) from error
 
@@ -102,5 +112,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="trialalloc")
 def main() -> None:
     """Allocate participants to the arms of a clinical trial, and prove how it was done."""
+    # Importing makes many objects and no garbage. Searching them takes a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an arm must be shown even in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")

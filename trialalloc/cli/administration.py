@@ -88,3 +88,17 @@ def serve(host: str, port: int, db: str, key_file: str | None) -> None:
     except ImportError:
         raise click.ClickException("serve needs trialalloc's server extra.") from None
     uvicorn.run(create_app(db, key_file=key_file), host=host, port=port, access_log=False)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a script for completing commands in a shell.
+
+    For example, put this in ~/.bashrc: eval "$(trialalloc completion bash)"
+    """
+    from click.shell_completion import get_completion_class
+
+    kind: Any = get_completion_class(shell)
+    click.echo(kind(context.find_root().command, {}, "trialalloc", "_TRIALALLOC_COMPLETE").source())

@@ -8,7 +8,6 @@ import click
 
 import trialalloc
 from trialalloc.cli.inspection import show_explanation, show_status, show_verification
-from trialalloc.cli.output import paragraph
 from trialalloc.cli.replaying import show_replay
 
 RATES = {"control": 0.3, "drug": 0.5}
@@ -23,7 +22,6 @@ def demo() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _heading("1. A live trial on SQLite, with invented participants")
-        paragraph("A first run compiles each policy as it is needed, which takes a while.")
         trial = _run_trial(folder / "demo.db")
         show_status(trial.status())
 

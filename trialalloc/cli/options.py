@@ -39,6 +39,13 @@ yes = click.option("--yes", is_flag=True, help="Accept the preview without being
 page = click.option("--report", "page", metavar="FILE", help="Write a self-contained HTML report.")
 
 
+def policy_names(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
+    """For completion. They are the entry points' names, so that no plugin need be loaded."""
+    from importlib.metadata import entry_points
+
+    return sorted(name for name in entry_points(group="trialalloc").names if name.startswith(begun))
+
+
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 import trialalloc
-from trialalloc.text import to_json
+from trialalloc.documents import to_json
 
 Value = TypeVar("Value")
 

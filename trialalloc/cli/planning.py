@@ -22,7 +22,12 @@ setting = click.option(
 
 
 @click.command()
-@click.option("--check", metavar="NAME", help="Put a policy through the conformance kit.")
+@click.option(
+    "--check",
+    metavar="NAME",
+    shell_complete=options.policy_names,
+    help="Put a policy through the conformance kit.",
+)
 @setting
 @options.as_json
 def policies(check: str | None, settings: dict[str, Any], as_json: bool) -> None:
@@ -57,7 +62,13 @@ def _show_policies(listing: dict[str, Any]) -> None:
 
 
 @click.command()
-@click.option("--policy", default="gittins", metavar="NAME", help="See: trialalloc policies")
+@click.option(
+    "--policy",
+    default="gittins",
+    metavar="NAME",
+    shell_complete=options.policy_names,
+    help="See: trialalloc policies",
+)
 def new(policy: str) -> None:
     """Print a commented protocol to start from."""
     click.echo(trialalloc.protocol_template(policy), nl=False)

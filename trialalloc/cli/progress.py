@@ -1,5 +1,6 @@
-"""A progress bar that appears only if the work turns out to be slow, and someone is watching."""
+"""Telling someone who is waiting why: a progress bar for slow work, and a note of compiling."""
 
+import logging
 import os
 import signal
 import sys
@@ -42,3 +43,23 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
         if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, abort))
         yield advance
+
+
+@contextmanager
+def noting_compilation() -> Iterator[None]:
+    logger, noted = logging.getLogger("trialalloc.compiled"), False
+
+    def note(_: logging.LogRecord) -> bool:
+        nonlocal noted
+        if not noted:
+            print("Compiling. This takes some seconds, once on each machine.", file=sys.stderr)
+        noted = True
+        return False
+
+    logger.setLevel(logging.INFO)
+    logger.addFilter(note)
+    try:
+        yield
+    finally:
+        logger.removeFilter(note)
+        logger.setLevel(logging.NOTSET)

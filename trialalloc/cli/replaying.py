@@ -19,7 +19,13 @@ STEPS_SHOWN = 30
 
 @click.command(cls=options.Variadic)
 @click.argument("file")
-@click.option("--policy", multiple=True, metavar="NAME...", help="Policies to replay.")
+@click.option(
+    "--policy",
+    multiple=True,
+    metavar="NAME...",
+    shell_complete=options.policy_names,
+    help="Policies to replay.",
+)
 @setting
 @click.option("--protocol", multiple=True, metavar="FILE...", help="Whole protocols to replay.")
 @columns.records

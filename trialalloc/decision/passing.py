@@ -51,6 +51,11 @@ def borrowed(array: Value, width: Width) -> Value:
     return array
 
 
+def policy_at(address: Any, width: Width) -> Any:
+    """The `decide` at an address, which is far quicker to pass in than the function itself."""
+    return address
+
+
 class Reference(types.Type):
     def __init__(self, target: Any, width: int) -> None:
         self.target, self.width = target, width
@@ -78,6 +83,14 @@ type_callable(replaced)(
     lambda _: lambda reference, name, value: reference if isinstance(name, types.Literal) else None
 )
 type_callable(borrowed)(lambda _: lambda array, width: array)
+type_callable(policy_at)(lambda _: lambda address, width: decide_type((0,) * len(width)))
+
+
+@lower_builtin(policy_at, types.Integer, types.BaseTuple)
+def _function(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    function = cgutils.create_struct_proxy(signature.return_type)(context, builder)
+    function.jit_addr = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+    return function._getvalue()
 
 
 @lower_builtin(by_reference, types.BaseNamedTuple, types.BaseTuple)

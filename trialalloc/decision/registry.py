@@ -1,12 +1,15 @@
 """The installed policies, found through the `trialalloc` entry point group."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 
 from trialalloc.errors import PolicyError
 from trialalloc.plugging import manager_of
 from trialalloc.policy import Policy, hooks
 from trialalloc.text import fold, match, quoted, suggestion
+
+GROUP = "trialalloc"
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,23 @@ class Registry:
 
 def installed_policies() -> Registry:
     """Load every plugin. One that is broken is reported, and does not hinder the others."""
+    return _registry(entry_points(group=GROUP))
+
+
+def installed_policy(name: str) -> Policy:
+    """Of a package with an entry point called `name`, only that one is loaded, which is quicker.
+    Every other package still is, since two policies with one name must be an error."""
+    entries = entry_points(group=GROUP)
+    named = [entry for entry in entries if fold(entry.name) == fold(name)]
+    others = [entry for entry in entries if all(entry.dist is not each.dist for each in named)]
+    registry = _registry([*named, *others])
+    return (registry if match(name, registry.policies) else _registry(entries))[name]
+
+
+def _registry(entries: Iterable[EntryPoint]) -> Registry:
     registry = Registry()
     offers: dict[str, list[tuple[Policy, str]]] = {}
-    for entry in entry_points(group="trialalloc"):
+    for entry in entries:
         try:
             for policy in _policies_of(entry.load()):
                 offers.setdefault(fold(policy.name), []).append((policy, entry.value))
@@ -45,10 +62,6 @@ def installed_policies() -> Registry:
                 f"The policy {quoted(name)} is provided by {modules}. Uninstall all but one."
             )
     return registry
-
-
-def installed_policy(name: str) -> Policy:
-    return installed_policies()[name]
 
 
 def _policies_of(plugin: object) -> list[Policy]:

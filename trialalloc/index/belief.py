@@ -47,7 +47,7 @@ def mean_error(belief: Belief) -> float:
     return float(2e-17 * weight * math.log(weight) + 5e-16 / shares.min(initial=1))
 
 
-def pack_priors(priors: Sequence[Prior]) -> NDArray[np.float64]:
+def packed(priors: Sequence[Prior]) -> NDArray[np.float64]:
     """Every arm's prior in one flat array: where each starts and stops, then the beliefs."""
     flat = [tuple(belief_of(prior).ravel()) for prior in priors]
     spans, position = {}, 2 * len(flat)
@@ -58,22 +58,22 @@ def pack_priors(priors: Sequence[Prior]) -> NDArray[np.float64]:
 
 
 @unchecked_kernel
-def posterior(packed: NDArray[np.float64], arm: int, successes: int, failures: int) -> Belief:
-    """The belief about one of the arms in `pack_priors`, after these outcomes."""
-    start, stop = int(packed[2 * arm]), int(packed[2 * arm + 1])
+def posterior(priors: NDArray[np.float64], arm: int, successes: int, failures: int) -> Belief:
+    """The belief about one of the `packed` arms, after these outcomes."""
+    start, stop = int(priors[2 * arm]), int(priors[2 * arm + 1])
     belief = np.empty(((stop - start) // COLUMNS, COLUMNS))
     for row in range(len(belief)):
         for column in range(COLUMNS):
-            belief[row, column] = packed[start + row * COLUMNS + column]
+            belief[row, column] = priors[start + row * COLUMNS + column]
         belief[row, ALPHA] += successes
         belief[row, BETA] += failures
     return belief
 
 
 @unchecked_kernel
-def expected_rate(packed: NDArray[np.float64], arm: int, successes: int, failures: int) -> float:
-    """The posterior mean of one of the arms in `pack_priors`, after these outcomes."""
-    return posterior_mean(posterior(packed, arm, successes, failures), 0, 0)
+def expected_rate(priors: NDArray[np.float64], arm: int, successes: int, failures: int) -> float:
+    """The posterior mean of one of the `packed` arms, after these outcomes."""
+    return posterior_mean(posterior(priors, arm, successes, failures), 0, 0)
 
 
 @leaf_kernel

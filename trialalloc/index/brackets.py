@@ -5,12 +5,16 @@ a flat array of zeros to begin with. A new entry may evict an old one, which cos
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from trialalloc.compiled import inline_kernel, kernel, unchecked_kernel
-from trialalloc.index.belief import ALPHA, BETA, COLUMNS, HIGH, is_beta, posterior
+from trialalloc.index.belief import ALPHA, BETA, COLUMNS, HIGH, is_beta, packed, posterior
+from trialalloc.index.linking import Linked
+from trialalloc.index.priors import Prior
 from trialalloc.index.search import begin, rounding, solve
 from trialalloc.index.sweep import Problem
 
@@ -23,6 +27,14 @@ BRACKET_CACHE_SIZE = 4 * _SLOTS
 _LARGE = 256  # outcomes, from which a node of the grid serves several states
 _WEIGHT_BITS, _ODDS_BITS = 8, 8
 _FINEST_NODE = 1 / 500  # of the bracket that needs no sweep
+
+
+def pack_priors(priors: Sequence[Prior], *, for_indices: bool = True) -> Floats:
+    """Every arm's prior in one flat array, for `index_bracket` and `expected_rate`. The second
+    alone does not need the solver to be compiled."""
+    if for_indices:
+        _solver.load()
+    return packed(priors)
 
 
 @kernel
@@ -47,8 +59,8 @@ def index_bracket(
         lower, upper = cache[slot + _LOWER], cache[slot + _UPPER]
         if upper - lower <= tolerance:
             return lower, upper
-    lower, upper, swept = _solve(
-        priors, arm, successes, failures, discount, pulls, tolerance, cache
+    lower, upper, swept = _call_solver(
+        (priors, arm, successes, failures, discount, pulls, tolerance, cache)
     )
     if swept or cache[slot + _PROBLEM] == 0:  # a cheap bracket never evicts a dear one
         cache[slot + _PROBLEM], cache[slot + _COUNTS] = problem, counts
@@ -118,3 +130,13 @@ def _rounded(value: float, bits: int, up: bool) -> tuple[float, int]:
     scaled = mantissa * (1 << bits)
     digits = math.ceil(scaled) if up else math.floor(scaled)
     return math.ldexp(float(digits), exponent - bits), ((exponent + 64) << (bits - 1)) + digits
+
+
+_real, _whole, _reals = types.float64, types.int64, types.float64[::1]
+_solver = Linked(
+    _solve,
+    types.Tuple([_real, _real, types.boolean])(
+        _reals.copy(readonly=True), _whole, _whole, _whole, _real, _real, _real, _reals
+    ),
+)
+_call_solver = _solver.call

@@ -27,7 +27,7 @@ _CODE_LETTERS = "23456789BCDFGHJKMNPQRSTVWXZ"  # none that are confused in print
 
 class Secret:
     def __init__(self, trial: str, secret: bytes) -> None:
-        self._trial, self._secret = trial, secret
+        self._trial, self._secret = canonical(trial), secret
 
     @classmethod
     def create(cls, connection: sa.Connection, trial: str, key: bytes | None) -> Self:
@@ -51,7 +51,7 @@ class Secret:
 
     def uniform(self, purpose: str, number: int) -> float:
         """A number in [0, 1) that nobody can foresee, and that a retry cannot change."""
-        message = canonical([self._trial, purpose, number]).encode()
+        message = f"[{self._trial},{canonical(purpose)},{number}]".encode()
         bits = int.from_bytes(hmac.digest(self._secret, message, "sha256")[:8])
         return (bits >> 11) / 2**53
 
@@ -60,7 +60,8 @@ class Secret:
         number that a restored backup has given to someone else."""
         base = len(_CODE_LETTERS)
         digits = int(self.uniform(f"code/{fold(participant)}", number) * base**4)
-        return f"R{number:04}-" + "".join(_CODE_LETTERS[digits // base**k % base] for k in range(4))
+        letters = [_CODE_LETTERS[digits // base**place % base] for place in range(4)]
+        return f"R{number:04}-{''.join(letters)}"
 
 
 def read_key(file: KeyFile, *, create: bool = False) -> bytes | None:

@@ -62,7 +62,7 @@ class Copying(Inspection):
             raise ConflictError(f"{target} exists. A backup never replaces a file.")
         copy = Database(target, create=True)
         self._sees_arms("backup")
-        stored = Snapshot.take(self._database, self.name)
+        stored = Snapshot.take(self._database, self.name, with_participants=True)
         with copy.transaction(write=True) as connection:
             schema.create_if_absent(copy, connection)
             if match(self.name, chain.trial_names(connection)):

@@ -7,9 +7,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from trialalloc.compiled import leaf_kernel
+from trialalloc.compiled import address_of, leaf_kernel
 from trialalloc.decision.design import Design
-from trialalloc.decision.passing import by_reference
+from trialalloc.decision.passing import OBSERVE, by_reference, policy_at
 from trialalloc.decision.step import Rules, step, within_batch
 from trialalloc.errors import DatabaseError
 from trialalloc.ledger.secret import Secret
@@ -26,9 +26,8 @@ _OPEN_SECRET = Secret("", b"")  # for those allocated elsewhere, or under anothe
 
 @leaf_kernel
 def _one_step(decide: Any, rules: Rules, view: View, advice: Advice, final: Floats) -> int:
-    return step(
-        decide, rules, by_reference(view, rules.width), by_reference(advice, rules.width), final
-    )
+    seen, given = by_reference(view, rules.width), by_reference(advice, rules.width)
+    return step(policy_at(decide, rules.width), rules, seen, given, final)
 
 
 class Decider:
@@ -41,8 +40,15 @@ class Decider:
         }
         self._view, self._advice, self._final = design.workspace()
         self._rows = np.asarray(self._view.arms)
-        arguments = (design.rules, self._view, self._advice, self._final)
-        self._step = design.driver(_one_step, (design.decide_type, *map(numba.typeof, arguments)))
+        arguments = (0, design.rules, self._view, self._advice, self._final)
+        self._step = design.driver(_one_step, tuple(map(numba.typeof, arguments)))
+        kernels: tuple[Any, Any] = design.policy.decide, design.observe
+        self._decide, self._observe = kernels
+        if design.is_compiled:  # called directly, so that no call need work out its types
+            self._decide = address_of(self._decide, design.decide_type.signature)
+            self._observe = self._observe.compile(OBSERVE.signature)
+        self._open = State().offered(design.protocol)
+        self._sign, self._hears = design.protocol.outcome.sign, not design.prepared.ignores_outcomes
         self.has_memory = design.prepared.memory > 0
         self._seen = 0  # the last event that the policy's memory has taken in
 
@@ -77,13 +83,16 @@ class Decider:
         for person in changed:
             if person.allocated_in > self._seen:
                 facts[person.allocated_in] = self._fact(ASSIGNED, person)
-            if person.heard_in is not None and person.heard_in > self._seen:
+            if self._hears and person.heard_in is not None and person.heard_in > self._seen:
                 kind = MISSING if person.heard == outcomes.MISSING else OBSERVED
                 facts[person.heard_in] = self._fact(kind, person)
-        with self.design.blaming_policy():
+        try:
             for sequence in sorted(facts):
-                self.design.observe(facts[sequence], self._view.constants, self._view.memory)
+                self._observe(facts[sequence], self._view.constants, self._view.memory)
                 self._seen = sequence
+        except (Exception, SystemExit):
+            with self.design.blaming_policy():
+                raise
 
     def decide(
         self,
@@ -94,31 +103,31 @@ class Decider:
     ) -> tuple[int, dict[str, Any]]:
         """The verdict on the next participant, and the grounds for it as the ledger keeps them."""
         design, advice, rules = self.design, self._advice, self.design.rules
-        available = [arm for arm in state.offered(design.protocol) if arm not in unavailable]
+        available = [a for a in self._open if a not in unavailable and a not in state.dropped]
         counts = state.known_about(factors)
-        number = 1 + sum(arm["allocated"] for arm in counts.values())
+        number = 1 + sum([arm["allocated"] for arm in counts.values()])
         if within_batch(rules, number):
             counts = state.batches.get(state.stratum(factors), counts)
         for arm, k in self._arms.items():
-            self._rows[k] = (
-                *as_seen(counts[arm], design.protocol.outcome.sign),
-                arm in available,
-            )
-        self._view.margins.fill(0)
-        for f, (factor, levels) in enumerate(self._levels.items()):
-            for level, margin in state.margins.get(factor, {}).items():
-                for arm, allocated in margin.items():
-                    self._view.margins[f, levels[level], self._arms[arm]] = allocated
-        view = self._view._replace(
-            number=number,
-            levels=self._positions(factors),
-            uniforms=np.array(uniforms, np.float64),
-            memory=self._view.memory.copy(),  # plain Python could write to it
+            self._rows[k] = (*as_seen(counts[arm], self._sign), arm in available)
+        blank = self._view
+        if self._levels:
+            self._fill_margins(state)
+        view = View(
+            number,
+            blank.arms,
+            self._positions(factors),
+            blank.margins,
+            np.array(uniforms, np.float64),
+            blank.constants,
+            blank.memory if design.is_compiled else blank.memory.copy(),  # which could be written
+            blank.scratch,
             explain=True,
         )
         advice.scores.fill(math.nan)
         verdict = self.run_step(view)
-        design.check_verdict(verdict, advice)
+        if verdict < 0:
+            design.check_verdict(verdict, advice)
         in_burn_in = number <= rules.burn_in
         return verdict, {
             "update_every": rules.update_every,
@@ -130,11 +139,18 @@ class Decider:
         }
 
     def run_step(self, view: View) -> int:
-        design = self.design
-        with design.blaming_policy():
-            return int(
-                self._step(design.policy.decide, design.rules, view, self._advice, self._final)
-            )
+        try:
+            return int(self._step(self._decide, self.design.rules, view, self._advice, self._final))
+        except (Exception, SystemExit):
+            with self.design.blaming_policy():
+                raise
+
+    def _fill_margins(self, state: State) -> None:
+        self._view.margins.fill(0)
+        for f, (factor, levels) in enumerate(self._levels.items()):
+            for level, margin in state.margins.get(factor, {}).items():
+                for arm, allocated in margin.items():
+                    self._view.margins[f, levels[level], self._arms[arm]] = allocated
 
     def _fits(self, memory: Memory) -> bool:
         return isinstance(memory.numbers, bytes) and len(memory.numbers) == self._view.memory.nbytes
@@ -151,6 +167,8 @@ class Decider:
         return Fact(kind, person.number, self._arms[person.arm], value, levels, np.array(uniforms))
 
     def _positions(self, factors: Mapping[str, str]) -> Any:
+        if not self._levels:
+            return self._view.levels
         return np.array([levels[factors[name]] for name, levels in self._levels.items()], np.int64)
 
     def _by_arm(self, values: Floats) -> dict[str, float | None]:

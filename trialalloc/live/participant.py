@@ -29,8 +29,7 @@ class Participant(NamedTuple):
     @property
     def heard(self) -> str:
         """The outcome as the policy sees it."""
-        informs = self.flags.get(kinds.IN_ERROR, {}).get("informs", True)
-        return self.outcome if informs else MISSING
+        return _heard(self.outcome, self.flags)
 
     @property
     def is_analysed(self) -> bool:
@@ -60,21 +59,31 @@ def enrolled(event: Event) -> Participant:
 
 def changed(person: Participant, event: Event) -> Participant:
     """ValueError if the event cannot follow."""
-    data = event.data
+    data, sequence, outcome_in = event.data, event.sequence, person.outcome_in
     if event.kind in (kinds.REPORTED, kinds.CORRECTED):
         if person.outcome != (data["previous"] if event.kind == kinds.CORRECTED else PENDING):
             raise ValueError(f"the outcome was {person.outcome} before it")
-        person = person._replace(
-            outcome=data["outcome"], occurred=data["occurred"], outcome_in=event.sequence
+        outcome, occurred, flags, outcome_in = (
+            data["outcome"],
+            data["occurred"],
+            person.flags,
+            sequence,
         )
-    elif event.kind == kinds.REINSTATED:
-        kept = {kind: flag for kind, flag in person.flags.items() if kind != data["flag"]}
-        person = person._replace(flags=kept)
     else:
-        details = {key: value for key, value in data.items() if key != "participant"}
-        person = person._replace(flags=person.flags | {event.kind: details})
-    heard_in = None if person.heard == PENDING else person.heard_in or event.sequence
-    return person._replace(heard_in=heard_in, changed_in=event.sequence)
+        outcome, occurred = person.outcome, person.occurred
+        flags = person.flags | {event.kind: {k: v for k, v in data.items() if k != "participant"}}
+        if event.kind == kinds.REINSTATED:
+            flags = {kind: flag for kind, flag in person.flags.items() if kind != data["flag"]}
+    heard_in = None if _heard(outcome, flags) == PENDING else person.heard_in or sequence
+    settled = person[: Participant._fields.index("outcome")]
+    return Participant._make(
+        (*settled, outcome, occurred, flags, person.allocated_in, outcome_in, heard_in, sequence)
+    )
+
+
+def _heard(outcome: str, flags: dict[str, Any]) -> str:
+    error = flags.get(kinds.IN_ERROR)
+    return MISSING if error and not error["informs"] else outcome
 
 
 def rewrites_history(event: Event, before: Participant | None, after: Participant | None) -> bool:

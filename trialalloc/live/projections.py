@@ -28,9 +28,20 @@ def projection_problems(
         yield tables.trials.name, f"it does not point to the last event, which is {head.sequence}"
     elif not _holds(totals.state, state):
         yield tables.trials.name, f"its totals differ from the events', {canonical(vars(state))}"
-    people = ((key, stored_form(person)) for key, person in rerun.fold.people.items())
-    yield from _differences(stored, tables.participants, "key", "participant", people)
-    yield from _differences(stored, tables.tokens, "digest", "name", iter(tokens.items()))
+    people, issued = dict(rerun.fold.people), dict(tokens)
+    for found in stored.participants_now():
+        person = people.pop(found["key"], None)
+        if not stored.has_changed_since(found):
+            expected = None if person is None else stored_form(person)
+            yield from _differences(tables.participants.name, "participant", found, expected)
+    for row in stored.tables[tables.tokens]:
+        yield from _differences(
+            tables.tokens.name, "name", row._asdict(), issued.pop(row.digest, None)
+        )
+    for person in people.values():
+        yield f"{quoted(person.participant)} in {tables.participants.name}", "the row is missing"
+    for token in issued.values():
+        yield f"{quoted(token['name'])} in {tables.tokens.name}", "the row is missing"
     if rerun.decider:
         memory = next((Memory(r.sequence, r.numbers) for r in stored.tables[tables.memory]), None)
         if (memory is not None) != rerun.memory_is_stored or (
@@ -48,21 +59,11 @@ def _holds(stored: str, state: State) -> bool:
 
 
 def _differences(
-    stored: Snapshot,
-    table: Any,
-    key: str,
-    name: str,
-    expected: Iterator[tuple[str, dict[str, Any]]],
+    table: str, name: str, found: dict[str, Any], expected: dict[str, Any] | None
 ) -> Iterator[tuple[str, str]]:
-    rows = {getattr(row, key): row for row in stored.tables[table]}
-    for identity, values in expected:
-        if (row := rows.pop(identity, None)) is None:
-            yield f"{quoted(values[name])} in {table.name}", "the row is missing"
-        elif (found := row._asdict()) != values | {"trial": stored.trial}:
-            for column in (column for column in values if found[column] != values[column]):
-                problem = (
-                    f"its {column} is {found[column]!r}, but the events give {values[column]!r}"
-                )
-                yield f"{quoted(values[name])} in {table.name}", problem
-    for row in rows.values():
-        yield f"{quoted(str(getattr(row, name)))} in {table.name}", "no event made this row"
+    if expected is None:
+        yield f"{quoted(str(found[name]))} in {table}", "no event made this row"
+    elif not expected.items() <= found.items():
+        for column in (column for column in expected if found[column] != expected[column]):
+            problem = f"its {column} is {found[column]!r}, but the events give {expected[column]!r}"
+            yield f"{quoted(expected[name])} in {table}", problem

@@ -74,7 +74,8 @@ class Rederivation:
             if not self.memory_is_stored:
                 self.decider.restore(None)
                 self._unseen.update(self.fold.people)
-            self.decider.catch_up(self._unseen.values())
+            if self._unseen:
+                self.decider.catch_up(self._unseen.values())
             self.memory_is_stored = True
         self._unseen.clear()
 

@@ -150,4 +150,7 @@ def clean_id(text: object) -> str:
 
 
 def stored_form(person: Participant) -> dict[str, Any]:
-    return person._asdict() | {name: canonical(getattr(person, name)) for name in _ENCODED}
+    row = person._asdict()
+    for name in _ENCODED:
+        row[name] = canonical(row[name]) if row[name] else "{}"
+    return row

@@ -1,8 +1,8 @@
 """Everything that a policy plugin imports. docs/writing-a-policy.md is the guide."""
 
 from trialalloc.compiled import helper_kernel, kernel
-from trialalloc.index.belief import expected_rate, pack_priors
-from trialalloc.index.brackets import BRACKET_CACHE_SIZE, index_bracket
+from trialalloc.index.belief import expected_rate
+from trialalloc.index.brackets import BRACKET_CACHE_SIZE, index_bracket, pack_priors
 from trialalloc.plugging import hookimpl
 from trialalloc.policy.contract import Policy, Prepared, Settings, Situation
 from trialalloc.policy.hooks import Register

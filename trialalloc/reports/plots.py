@@ -18,6 +18,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MOST_POINTS = 300  # on a line; beyond that, neighbours are averaged
 STYLE = {
     "font.size": 9,
+    "axes.axisbelow": True,
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import Response
 
+from trialalloc.documents import to_json
 from trialalloc.errors import ConflictError
 from trialalloc.ledger.events import Event
 from trialalloc.live.core import MAX_REASON_LENGTH
@@ -15,7 +16,7 @@ from trialalloc.live.results import Allocation, Overdue, RecordedOutcome, Status
 from trialalloc.live.verification import Verification
 from trialalloc.service import bodies
 from trialalloc.service.access import Caller, as_one_of
-from trialalloc.text import fold, to_json
+from trialalloc.text import fold
 
 MAX_PAGE = 1_000
 
