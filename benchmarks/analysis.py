@@ -8,7 +8,7 @@ import numpy as np
 
 import trialalloc
 from trialalloc.analysis.estimates import raw_estimates, weighted_estimates
-from trialalloc.analysis.subject import Subject, floor_of
+from trialalloc.analysis.subject import Subject
 from trialalloc.decision.design import Design
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.simulate import world_for

@@ -1,20 +1,24 @@
 """Times every command, public function and HTTP route, at a usual size and at ten times that.
 
 The designs are awkward on purpose. Each line gives the slowest of them. With "cold", it times first
-runs instead, each with nothing compiled. Give any other words to time only the jobs that have them.
+runs instead, each with nothing compiled. Give a regular expression to time only some jobs.
 """
 
 from timing import duration, row  # isort: skip
 
 import json
+import math
 import os
 import random
+import re
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -25,16 +29,16 @@ from trialalloc import index
 from trialalloc.cli import main
 from trialalloc.service import create_app
 
-USUAL, WHY = 300, {"reason": "timing"}
+USUAL, PATIENCE, WHY = 300, 40, {"reason": "timing"}
 ROBUST = [{"weight": 0.8, "alpha": 12, "beta": 28}, {"weight": 0.2, "alpha": 0.5, "beta": 0.5}]
 FLOOR = {"guardrails": {"min_probability": 0.05}}
 DESIGNS = {
-    "gittins 0.9999": {"policy": {"name": "gittins", "discount": 0.9999}, **FLOOR},
     "gittins, mixture": {"policy": {"name": "gittins"}, "prior": {"mixture": ROBUST}, **FLOOR},
     "whittle": {"policy": {"name": "whittle"}, **FLOOR},
     "thompson, 10 arms": {"policy": {"name": "thompson"}, "arms": list("abcdefghij"), **FLOOR},
     "minimisation, 200 sites": {"policy": {"name": "minimisation"}, "sites": 200},
     "dbcd in strata": {"policy": {"name": "dbcd"}, "guardrails": {"adapt_within": ["site"]}},
+    "gittins 0.9999": {"policy": {"name": "gittins", "discount": 0.9999}, **FLOOR},
 }
 COMMANDS = """
 --help
@@ -43,7 +47,7 @@ policies
 new
 simulate p.toml --rates {rates} --delay 50 --runs 1000
 calibrate p.toml --null 0.3 --runs 1000
-replay t.csv --arm arm --outcome outcome --success success --factor site=factor_site --protocol p.toml
+replay t.csv --arm arm --outcome outcome --success success --policy ucb
 init p.toml --db other.db
 allocate C1 --factor site=0
 outcome C1 success
@@ -187,12 +191,28 @@ def routes(trial):
 
 
 def timed(job):
+    """Up to PATIENCE."""
+
+    def give_up(*_):
+        raise TimeoutError
+
     start = time.perf_counter()
-    job()
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE)
+    try:
+        job()
+    except (TimeoutError, KeyError):  # the second is a report on a job that was given up
+        return math.inf
+    finally:
+        signal.alarm(0)
     return time.perf_counter() - start
 
 
-def warm(words):
+def shown(taken):
+    return f"over {PATIENCE} s" if taken == math.inf else duration(taken)
+
+
+def warm(pattern=""):
     lines = COMMANDS.strip().splitlines()
     assert set(main.commands) - {line.split()[0] for line in lines} == {"demo", "index", "serve"}
     worst = defaultdict(lambda: [(0, ""), (0, "")])
@@ -204,20 +224,18 @@ def warm(words):
                 values = {"rates": ",".join(["0.4"] * len(trial.protocol.arms))}
                 values["redactable"] = trial.resume(**WHY).sequence
                 jobs = functions(trial) | routes(trial) | indices(size)
-                jobs |= {
-                    line.split()[0]: lambda w=line.format(**values): command(w)
-                    for line in lines * (place >= 0)
-                }
+                for line in lines * (place >= 0):
+                    jobs[f"`{line.split()[0]}`"] = partial(command, line.format(**values))
                 for label, job in jobs.items():
-                    if not words or any(word in label for word in words):
+                    if re.search(pattern, label):
                         taken = timed(job)
-                        print(name, size, label, duration(taken), file=sys.stderr)
+                        print(name, size, label, shown(taken), file=sys.stderr)
                         if place >= 0:
                             worst[label][place] = max(worst[label][place], (taken, name))
     row("Job", f"At {USUAL}", f"At {10 * USUAL:,}", "Slowest design")
     row(*["---"] * 4)
     for label, (usual, large) in sorted(worst.items(), key=lambda item: item[1][1], reverse=True):
-        row(label, duration(usual[0]), duration(large[0]), large[1])
+        row(label, shown(usual[0]), shown(large[0]), large[1])
 
 
 def cold():
@@ -233,4 +251,4 @@ def cold():
 
 
 if __name__ == "__main__":
-    cold() if sys.argv[1:] == ["cold"] else warm(sys.argv[1:])
+    cold() if sys.argv[1:] == ["cold"] else warm(*sys.argv[1:])

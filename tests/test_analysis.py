@@ -283,3 +283,55 @@ def test_analysing_a_blinded_trial_is_logged_and_its_bundle_gives_the_same(cli):
     assert "re-randomisation  " in cli("analyse", "b.zip")
     page = Path("r.html").read_text("utf-8")
     assert (page.count("<img"), "<a>" in page) == (2, False)
+
+
+def feed(trial, good, count):
+    """Everyone on the arm `good` succeeds, and everyone else fails."""
+    for _ in range(count):
+        allocation = trial.allocate(f"P{trial.status().allocated + 1}")
+        trial.record_outcome(
+            allocation.participant, "success" if allocation.arm == good else "failure"
+        )
+
+
+def test_a_trial_is_tested_where_it_was_advised_to_stop_however_slow_its_committee():
+    rules = {"looks": [16, 30], "superiority": 0.99}
+    feed(trial := quick_trial("blocks", size=40, stopping=rules), "b", 16)
+    trial.look()
+    prompt = analyse(trial, runs=500)
+    feed(trial, "b", 3)
+    trial.decide(True, **WHY)
+    slow = analyse(trial, runs=500)
+    assert slow.tests[slow.headline] == prompt.tests[prompt.headline]
+    assert slow.tests[slow.headline].p_value < 0.05
+
+
+def test_futility_that_a_committee_may_decline_does_not_thin_the_reruns():
+    rules = {"every": 4, "against": "control", "futility": 0.5, "futility_margin": 0.5}
+    feed(trial := quick_trial("blocks", size=12, control="a", stopping=rules), "b", 12)
+    (stage,) = from_history(trial.history(), False).stages
+    assert np.isfinite(rerandomisation.rerun([stage], 1, 0, 200).extremes).all()
+
+
+def test_ordinary_tests_are_valid_only_if_everyone_had_the_same_chances():
+    feed(trial := quick_trial("equal", "abc"), "b", 12)
+    assert analyse(trial, runs=10).tests["ordinary"].valid
+    trial.allocate("late", unavailable="b", **WHY)
+    found = analyse(trial, runs=10)
+    assert (found.tests["ordinary"].valid, "weighted" in found.estimates) == (False, True)
+
+
+def test_an_amendment_that_changes_no_decision_keeps_the_exact_tests():
+    feed(trial := quick_trial(size=10), "b", 5)
+    trial.amend(trial.protocol.replace(outcome={"due_days": 9}), outcome_driven=False, **WHY)
+    feed(trial, "b", 5)
+    assert analyse(trial).headline == "exact-given-total"
+
+
+def test_measurements_that_are_all_alike_show_nothing():
+    design = protocol("equal", outcome={"type": "normal", "better": "higher"})
+    found = analyse(
+        {"arm": [*"a" * 12, *"b" * 28], "y": [0.1] * 40}, design, arm="arm", outcome="y"
+    )
+    assert min(test.p_value for test in found.tests.values()) >= 0.5
+    assert found.estimates["raw"].differences["b"].interval == (0, 0)

@@ -95,9 +95,9 @@ def _cautions(subject: Subject, population: str) -> list[str]:
     size, planned = len(subject.arms), subject.protocol.size
     cautions = {
         f"It has {size:,} of a planned {planned:,}: the tests hold only if the results had no part "
-        "in ending it, or in analysing it now.": size < planned and not subject.stopped,
-        "It stopped by its own rules. A rerun that stops sooner for an arm counts as more "
-        "extreme.": subject.stopped,
+        "in ending it, or in analysing it now.": size < planned and subject.stopped_at is None,
+        f"Its rules said to stop at {subject.stopped_at}, and it is tested there. A rerun that "
+        "stops sooner for an arm counts as more extreme.": subject.stopped_at is not None,
         "Leaving people out is sound only if their arm had no part in why.": population
         == "per-protocol",
     }

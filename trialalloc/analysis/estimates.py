@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialalloc.analysis.subject import Subject
-from trialalloc.policy import Floats
+from trialalloc.arrays import Floats
 from trialalloc.statistics.intervals import Figure, difference, weighted_mean
 
 FEWEST_EXPECTED = 10  # on an arm, had its least chance held throughout
@@ -25,20 +25,19 @@ class Estimates:
 
 
 def raw_estimates(subject: Subject) -> Estimates:
-    steered = subject.adaptive or subject.protocol.stopping
-    assumes = "They assume allocation and stopping that ignored outcomes"
-    assumes += ", so here they are biased, and their intervals are unreliable." if steered else "."
+    assumes = "They assume the same chances for everyone, and no looks"
+    assumes += "." if subject.steady else "; so here they can be biased, and their intervals wrong."
     chances = np.ones((len(subject.arms), len(subject.protocol.arms)))
     return _estimates(subject, chances, assumes)
 
 
 def weighted_estimates(subject: Subject) -> Estimates | str:
     """Or why there are none."""
-    if not subject.adaptive:
-        return "The allocation ignored outcomes, so the raw estimates need no weighting."
+    if subject.steady:
+        return "Everyone had the same chances, so the raw estimates need no weighting."
     if subject.chances is None:
         return "The probabilities are not known. Give them with --probability."
-    if subject.shut_out:
+    if subject.shut_out and subject.adaptive:
         return "At some point the policy gave an available arm a probability of 0."
     assumes = (
         "They assume that the probabilities are right, and that outcomes are missing at random."
@@ -47,7 +46,7 @@ def weighted_estimates(subject: Subject) -> Estimates | str:
     drawn = subject.chances[~np.isnan(subject.values)]
     # Not by the chances alone: they stay high just when a real difference has failed to show.
     expected = drawn.min(axis=0, where=drawn > 0, initial=subject.floor) * (drawn > 0).sum(axis=0)
-    if subject.stopped:
+    if subject.stopped_at is not None:
         doubt = "the trial stopped early on its results"
     elif expected.min() < FEWEST_EXPECTED - 1e-9:
         doubt = "an arm's probability could fall too low for a trial of this size"

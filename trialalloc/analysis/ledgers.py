@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from trialalloc.analysis.subject import Subject, floor_of
+from trialalloc.analysis.subject import Subject
 from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.ledger.events import Event
 from trialalloc.live import kinds
@@ -14,7 +14,7 @@ from trialalloc.live.charter import Charter
 from trialalloc.live.history import History
 from trialalloc.live.participant import Participant
 from trialalloc.live.state import Fold
-from trialalloc.simulation.rerandomisation import Stage
+from trialalloc.simulation.rerandomisation import Stage, as_rerun, is_advisory
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.tape import blank_tape
 from trialalloc.simulation.worlds import RERUN, taped
@@ -29,11 +29,17 @@ def from_history(history: History, per_protocol: bool) -> Subject:
     words: dict[Any, float] = {"success": 1.0, "failure": 0.0, None: math.nan}
     values = np.where(counted, [words.get(row["outcome"], row["outcome"]) for row in rows], np.nan)
     chances = [[row[f"probability_{arm}"] or 0.0 for arm in protocol.arms] for row in rows]
+    course, charters = (
+        _course_of(history.events),
+        [e for e in history.events if e.kind in kinds.CHARTERS],
+    )
+    tested = sum(event.kind in kinds.ENROLMENTS for event in course.events)
     notes = {
-        "were left out, and count as missing": int((~counted).sum()),
-        "are still pending, and count as missing": status.totals.pending,
-        "were allocated elsewhere, and keep their arms in every rerun": status.flags.get(
-            kinds.ENTERED
+        "Left out, and counted as missing": int((~counted).sum()),
+        "Still pending, and counted as missing": status.totals.pending,
+        "Allocated elsewhere, and on the same arm in every rerun": status.flags.get(kinds.ENTERED),
+        "Amendments of the test": sum(
+            "analysis" in event.data["changed"] for event in charters[1:]
         ),
     }
     subject = Subject(
@@ -42,25 +48,17 @@ def from_history(history: History, per_protocol: bool) -> Subject:
         values=values,
         chances=np.array(chances),
         shut_out=any(map(_shuts_out, history.events)),
-        adaptive=True,
-        floor=0.0,
+        notes=[f"{what}: {count:,}." for what, count in notes.items() if count],
         stages=[],
-        obstacle=_obstacle(history.events),
-        notes=[f"{count:,} {what}." for what, count in notes.items() if count],
-        stopped=status.ending is not None and status.allocated < protocol.size,
-        selected=-1 if status.selected is None else protocol.arms.index(status.selected),
+        obstacle=course.obstacle,
+        stopped_at=tested if course.stopped and tested < protocol.size else None,
+        selected=-1 if course.selected is None else protocol.arms.index(course.selected),
     )
     try:
-        stages = _Staging(history, _was_overruled(history.events)).stages(
-            protocol.outcome.sign * values
-        )
+        stages = _Staging(history, course.events).stages(protocol.outcome.sign * values)
     except PolicyError as error:
         return replace(subject, obstacle=f"its policy cannot be run. {error}".rstrip("."))
-    adaptive = not all(stage.runner.design.prepared.ignores_outcomes for stage in stages)
-    floor = min(floor_of(stage.runner.design) for stage in stages)
-    return replace(
-        subject, stages=[] if subject.obstacle else stages, adaptive=adaptive, floor=floor
-    )
+    return subject.run_by(stages)
 
 
 def _shuts_out(event: Event) -> bool:
@@ -70,44 +68,65 @@ def _shuts_out(event: Event) -> bool:
     return any(decision["probabilities"][arm] == 0 for arm in decision["available"])
 
 
-def _obstacle(events: list[Event]) -> str:
-    for event in events:
-        if event.kind == kinds.AMENDED and event.data["outcome_driven"]:
-            return f"the amendment in event {event.sequence} was driven by outcomes"
-    is_heeded = any(e.kind == kinds.DECIDED and e.data["accepted"] for e in events)
-    return "its looks' advice was followed only in part" * (is_heeded and _was_overruled(events))
+class _Course(NamedTuple):
+    """The trial as its reruns' rules would have had it."""
+
+    events: list[Event]  # up to any advice at which they would stop
+    stopped: bool = False
+    selected: str | None = None
+    obstacle: str = ""
 
 
-def _was_overruled(events: list[Event]) -> bool:
-    """Whether anyone was allocated against a look's advice."""
-    advised = False
-    for event in events:
-        if event.kind == kinds.LOOKED:
-            advised |= not event.data["applied"] and bool(
-                event.data["drop"] or event.data["ending"]
+def _course_of(events: list[Event]) -> _Course:
+    for event in (event for event in events if event.kind == kinds.AMENDED):
+        if event.data["outcome_driven"]:
+            return _Course(
+                events, obstacle=f"the amendment in event {event.sequence} was driven by outcomes"
             )
-        elif event.kind == kinds.DECIDED:
-            advised &= not event.data["accepted"]
-        elif event.kind == kinds.ALLOCATED and advised:
-            return True
-    return False
+    awaited = None  # a look whose advice to drop an arm has not been accepted yet
+    for event in events:
+        data = event.data
+        if event.kind in kinds.CHARTERS:
+            advisory = is_advisory(Charter.of(event).protocol)
+        elif event.kind == kinds.ALLOCATED and awaited:
+            return _Course(
+                events,
+                obstacle=f"allocation went on before the advice in event {awaited} was accepted",
+            )
+        elif event.kind == kinds.STOPPED or (event.kind == kinds.LOOKED and data["ending"] and (data["arm"] or not advisory)):
+            return _Course(events[: event.sequence], True, data["arm"])
+        elif event.kind == kinds.LOOKED and data["drop"] and not data["applied"]:
+            # With two arms against control, a drop is just advice to stop.
+            awaited = None if advisory and "best" not in data["chances"] else event.sequence
+        elif event.kind == kinds.DECIDED and data["accepted"]:
+            if data["ending"]:
+                return _Course(events[: event.sequence], True)
+            awaited = None
+    return _Course(events)
+
+
+def _allocation_terms(charter: Charter) -> object:
+    """An amendment that leaves these alone changes no decision, unless it cuts a batch short."""
+    protocol = charter.protocol
+    keys = protocol.model_dump(
+        exclude={"analysis": True, "outcome": {"due_days", "lowest", "highest"}}
+    )
+    is_batched = charter.design().rules.update_every > 1
+    return keys, charter.data["policy_revision"], charter.sequence * is_batched
 
 
 class _Staging:
     """Cuts the trial wherever its policy started again. Time is counted in events."""
 
-    def __init__(self, history: History, without_looks: bool) -> None:
-        self._events, self._protocol, self._without_looks = (
-            history.events,
-            history.protocol,
-            without_looks,
-        )
+    def __init__(self, history: History, events: list[Event]) -> None:
+        self._events, self._protocol = events, history.protocol
         size, protocol = len(history.participants), history.protocol
         self._tape = blank_tape(size)._replace(
             levels=np.zeros((size, len(protocol.factors)), np.int64),
             available=np.ones((size, len(protocol.arms)), np.bool_),
         )
         self._fold, self._stages = Fold(), list[Stage]()
+        self._charter = Charter.of(events[0])
         self._runner: Runner | None = None  # of the charter in force, once it is needed
 
     def stages(self, analysed: Any) -> list[Stage]:
@@ -115,28 +134,28 @@ class _Staging:
             size = self._fold.state.allocated
             person, rewrites = self._fold.add(event)
             if event.kind in kinds.CHARTERS:
-                self._cut(size)
-                self._charter, self._runner = Charter.of(event), None
+                charter = Charter.of(event)
+                if size and _allocation_terms(charter) != _allocation_terms(self._charter):
+                    self._cut(size)
+                self._charter, self._runner = charter, None
             elif rewrites and self._hears_outcomes():
                 self._cut(size)
             if person:
                 self._note(person, event)
         self._cut(size := self._fold.state.allocated)
+        if not self._stages:
+            raise PolicyError("It stopped before anyone was allocated")
         last = self._stages[-1]
-        is_current = last.runner is self._runner
-        if not (
-            is_current and np.array_equal(last.world.tape.rows["value"], analysed, equal_nan=True)
+        values = last.world.tape.rows["value"]
+        if last.runner is not self._runner or not np.array_equal(
+            values, analysed[:size], equal_nan=True
         ):
             self._tape.rows["value"] = analysed  # one more stage, which only counts them up
             self._cut(size, even_if_empty=True)
         return self._stages
 
     def _current(self) -> Runner:
-        if self._runner is None:
-            design = self._charter.design()
-            if self._without_looks:
-                design = type(design)(design.protocol.replace(stopping=None), design.policy)
-            self._runner = Runner(design)
+        self._runner = self._runner or Runner(as_rerun(self._charter.design()))
         return self._runner
 
     def _hears_outcomes(self) -> bool:

@@ -7,10 +7,10 @@ from scipy import fft, special
 
 from trialalloc.analysis.estimates import Estimates
 from trialalloc.analysis.subject import Subject
+from trialalloc.arrays import Floats
 from trialalloc.index.belief import belief_of
 from trialalloc.index.incomplete_beta import log_mass_and_mean
 from trialalloc.index.priors import Prior
-from trialalloc.policy import Floats
 from trialalloc.statistics.intervals import LEVEL, Figure
 
 CELLS = 2**15

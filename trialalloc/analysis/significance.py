@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trialalloc.analysis.subject import Subject
+from trialalloc.arrays import Floats
 from trialalloc.errors import InvalidInputError, PolicyError
-from trialalloc.policy import Floats
 from trialalloc.protocol.analysis import EXACT_TESTS
 from trialalloc.simulation.enumeration import obstacle_to_enumerating
 from trialalloc.simulation.exact_tests import MAX_SIZE, ExactNull
@@ -27,8 +27,8 @@ _ASSUMES = {
     "exact-conditional": f"Given the total successes and the arms' sizes. {_NO_DRIFT}",
     "exact-given-total": f"Given the total successes. {_NO_DRIFT}",
     "exact-unconditional": f"At the least favourable common rate. {_NO_DRIFT}",
-    "ordinary": "It assumes large samples, and allocation and stopping that ignored outcomes.",
-    "fisher": "It assumes allocation and stopping that ignored outcomes.",
+    "ordinary": "It assumes large samples, the same chances for everyone, and no looks.",
+    "fisher": "It assumes the same chances for everyone, and no looks.",
 }
 
 
@@ -49,7 +49,9 @@ Found = Iterator[tuple[str, Test | str]]  # a name, and its result or why there 
 def statistic_of(subject: Subject) -> Floats:
     """[side]"""
     protocol = subject.protocol
-    return extremes(*subject.sums, protocol.control_number, protocol.analysis.statistic)[:, 0]
+    return extremes(*subject.tested.sums, protocol.control_number, protocol.analysis.statistic)[
+        :, 0
+    ]
 
 
 def preferred(subject: Subject) -> list[str]:
@@ -68,7 +70,7 @@ def tests_of(subject: Subject, effort: Effort) -> Found:
 
 
 def _rerandomised(subject: Subject, effort: Effort) -> Found:
-    protocol = subject.protocol
+    protocol, subject = subject.protocol, subject.tested
     try:
         if subject.obstacle:
             raise PolicyError(f"The design cannot be rerun: {subject.obstacle}.")
@@ -76,7 +78,9 @@ def _rerandomised(subject: Subject, effort: Effort) -> Found:
     except PolicyError as error:
         yield from ((name, str(error)) for name in (RERUN, RERUN_GIVEN_SIZES))
         return
-    seen = as_seen(protocol, statistic_of(subject), subject.stopped, subject.selected)
+    seen = as_seen(
+        protocol, statistic_of(subject), subject.stopped_at is not None, subject.selected
+    )
     count, sides = reruns.sizes.shape[1], protocol.analysis.sides
     chances = np.full(count, 1 / count) if reruns.chances is None else reruns.chances
     several = " It tests that no arm differs, and does not say which does." * (
@@ -86,7 +90,7 @@ def _rerandomised(subject: Subject, effort: Effort) -> Found:
     yield RERUN, Test(*reruns.p_value(seen, sides), True, _ASSUMES[RERUN] + several, count, null)
     sizes = np.bincount(subject.arms, minlength=len(protocol.arms))
     alike = (reruns.sizes == sizes[:, None]).all(axis=0)
-    if subject.stopped or protocol.stopping:
+    if subject.stopped_at is not None or protocol.stopping:
         yield RERUN_GIVEN_SIZES, "The design can stop early."
     elif alike.sum() < (FEWEST_ALIKE if reruns.chances is None else 1):
         yield (
@@ -127,6 +131,7 @@ def _against_exact(subject: Subject, limit: int) -> str:
     (runner, world), *later = subject.stages
     obstacles = {
         "it was amended, or an outcome was corrected": bool(later),
+        "it stopped early": subject.stopped_at is not None,
         "some outcomes are not known": np.isnan(subject.values).any(),
         "some outcomes came after the next allocation": world.is_delayed,
         "an arm was unavailable": len(world.tape.available) > 0,
@@ -138,13 +143,9 @@ def _against_exact(subject: Subject, limit: int) -> str:
 
 def _ordinary(subject: Subject) -> Found:
     protocol = subject.protocol
-    was_steered = any(
-        len(stage.runner.design.protocol.arms) < len(protocol.arms) for stage in subject.stages
-    )
-    valid = not (subject.adaptive or subject.obstacle or protocol.stopping or was_steered)
     statistics = {"ordinary": protocol.analysis.statistic} | (
         {} if protocol.outcome.is_normal else {"fisher": "successes"}
     )
     for name in ["fisher"] if statistics["ordinary"] == "successes" else statistics:
         p_value = float(ordinary_p_value(protocol, *subject.sums, statistics[name])[0])
-        yield name, Test(p_value, None, valid, _ASSUMES[name])
+        yield name, Test(p_value, None, subject.steady, _ASSUMES[name])

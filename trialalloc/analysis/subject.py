@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
-from trialalloc.policy import Floats, Integers
 from trialalloc.protocol import Protocol, Tally
 from trialalloc.records.ordering import enrolment_order
 from trialalloc.records.table import Records, tally_of
-from trialalloc.simulation.rerandomisation import Stage
+from trialalloc.simulation.rerandomisation import Stage, as_rerun
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.tape import blank_tape
 from trialalloc.simulation.worlds import RERUN, SHADOW, taped
@@ -26,14 +26,37 @@ class Subject:
     arms: Integers
     values: Floats  # as measured; NaN if not known, or not analysed
     chances: Floats | None  # [participant, arm]; all zero for someone allocated elsewhere
-    shut_out: bool  # an adaptive policy gave no chance to an arm that was available
-    adaptive: bool
-    floor: float  # that the design keeps under each chance; 1 if its policy needs none
-    stages: list[Stage]  # empty if the design cannot be rerun
-    obstacle: str  # and why not
+    shut_out: bool  # the policy gave no chance to an arm that was available
     notes: list[str]
-    stopped: bool = False  # early, by its own rules
+    stages: list[Stage]
+    obstacle: str = ""  # to rerunning them
+    stopped_at: int | None = None  # the size at which its own rules ended it early
     selected: int = -1
+    # Until its design is known, assume the worst.
+    adaptive: bool = True
+    steady: bool = False  # everyone had the same chances, but for balancing
+    floor: float = 0.0  # that the design keeps under each chance; 1 if its policy needs none
+
+    def run_by(self, stages: list[Stage]) -> "Subject":
+        designs, tapes = [s.runner.design for s in stages], [s.world.tape for s in stages]
+        adaptive = not all(design.prepared.ignores_outcomes for design in designs)
+        policies = {repr((d.protocol.policy, d.protocol.arms, d.protocol.dropped)) for d in designs}
+        is_varied = len(policies) > 1 or any(
+            len(t.available) or t.rows["fixed"].any() for t in tapes
+        )
+        floors = (
+            1.0 if d.policy.keeps_every_arm or d.prepared.ignores_outcomes else d.rules.floor
+            for d in designs
+        )
+        steady = not (adaptive or is_varied or self.obstacle or self.protocol.stopping)
+        return replace(self, stages=stages, adaptive=adaptive, steady=steady, floor=min(floors))
+
+    @property
+    def tested(self) -> "Subject":
+        """Without anyone allocated after its rules said to stop."""
+        return replace(
+            self, arms=self.arms[: self.stopped_at], values=self.values[: self.stopped_at]
+        )
 
     @property
     def recorded(self) -> dict[str, Tally]:
@@ -54,11 +77,6 @@ class Subject:
         )
 
 
-def floor_of(design: Design) -> float:
-    needs_none = design.policy.keeps_every_arm or design.prepared.ignores_outcomes
-    return 1.0 if needs_none else design.rules.floor
-
-
 def from_records(records: Records, protocol: Protocol) -> Subject:
     """Taking it that `protocol` made them, unamended, with every arm always available."""
     if len(records) > protocol.size:
@@ -75,7 +93,11 @@ def from_records(records: Records, protocol: Protocol) -> Subject:
         if is_plain
         else enrolment_order(replace(records, adaptive=adaptive))
     )
-    arms, tape, runner = records.arms_in(protocol)[order], blank_tape(len(records)), Runner(design)
+    arms, tape, runner = (
+        records.arms_in(protocol)[order],
+        blank_tape(len(records)),
+        Runner(as_rerun(design)),
+    )
     tape.rows["arm"], tape.rows["value"] = arms, protocol.outcome.sign * records.values[order]
     if records.times is not None and not is_plain:
         tape.arrivals["time"], tape.rows["delay"] = records.times[order], records.delays[order]
@@ -86,15 +108,12 @@ def from_records(records: Records, protocol: Protocol) -> Subject:
         values=records.values[order],
         chances=None,
         shut_out=False,
-        adaptive=adaptive,
-        floor=floor_of(design),
-        stages=[Stage(runner, taped(design.protocol, RERUN, tape))],
-        obstacle="",
         notes=records.notes + _assumed(records) * (not is_plain),
-    )
+        stages=[],
+    ).run_by([Stage(runner, taped(design.protocol, RERUN, tape))])
     if records.probabilities is not None:
         subject = _with_chances(subject, records.probabilities_in(protocol)[order])
-    return subject if design.prepared.uniforms else _followed(subject, records, order)
+    return _followed(subject, records, order)
 
 
 def _assumed(records: Records) -> list[str]:
@@ -106,7 +125,7 @@ def _assumed(records: Records) -> list[str]:
 
 def _with_chances(subject: Subject, chances: Floats) -> Subject:
     after_burn_in = chances[subject.protocol.guardrails.burn_in :, subject.protocol.open_arms]
-    shut_out = subject.adaptive and not (after_burn_in > 0).all()
+    shut_out = not (after_burn_in[after_burn_in.any(axis=1)] > 0).all()
     return replace(subject, chances=np.nan_to_num(chances), shut_out=bool(shut_out))
 
 
@@ -123,14 +142,20 @@ def _followed(subject: Subject, records: Records, order: Integers) -> Subject:
     shadow = taped(subject.protocol, SHADOW, extra._replace(levels=levels))
     output = runner.run(shadow, 0, 0, 1, advice=True)
     chances, run = output.advised[:size], output.runs[0]
-    if not (possible := chances[np.arange(size), subject.arms] > 0).all():
+    if run.enrolled <= size and run.enrolled < subject.protocol.size:
+        stage = Stage(runner, world._replace(size=int(run.enrolled)))
+        subject = replace(
+            subject, stages=[stage], stopped_at=stage.world.size, selected=int(run.selected)
+        )
+    if runner.design.prepared.uniforms:
+        unchecked = "The policy has draws of its own, so the arms could not be checked against it."
+        return replace(subject, notes=[*subject.notes, unchecked])
+    if not (possible := chances[np.arange(size), subject.arms][: run.enrolled] > 0).all():
         row = int(possible.argmin())
         who, arm = records.id_of(order[row]), subject.protocol.arms[subject.arms[row]]
         raise InvalidInputError(
             f"This protocol could not have given participant {quoted(who)} the arm {quoted(arm)}. "
-            "Check that it is the one that the trial used; and check the order (--enrolled), the "
-            "delays (--outcome-date) and --success."
+            "Check that the trial used it, and followed its looks; and check the order "
+            "(--enrolled), the delays (--outcome-date) and --success."
         )
-    if run.enrolled == size < subject.protocol.size:
-        subject = replace(subject, stopped=True, selected=int(run.selected))
     return subject if subject.chances is not None else _with_chances(subject, chances)

@@ -14,15 +14,17 @@ def verdict(analysis: Analysis) -> str:
         return "No test is valid for this trial, for the reasons below."
     test, plan = analysis.tests[analysis.headline], analysis.protocol.analysis
     protocol, level = analysis.protocol, f"{100 * plan.alpha:g}%"
-    claim = "differs from" if plan.sides == 2 else "is better than"
-    others = [arm for k, arm in enumerate(protocol.arms) if k != protocol.control_number]
-    who = others[0] if len(others) == 1 else "some arm"
+    other, control = (
+        protocol.arms[k] for k in (protocol.control_number - 1, protocol.control_number)
+    )
+    claim = f"{other} {'differs from' if plan.sides == 2 else 'is better than'} {control}"
+    claim = claim if len(protocol.arms) == 2 else "the arms are not all alike"
     shows = "shows" if test.p_value <= plan.alpha else "does not show"
     close = " That is within Monte Carlo error of the level: give more --runs."
     return (
         f"By the {('one', 'two')[plan.sides - 1]}-sided {analysis.headline} test with the "
         f"{plan.statistic} statistic, p = {test.p_value:.3g}. At the {level} level, the trial "
-        f"{shows} that {who} {claim} {protocol.arms[protocol.control_number]}."
+        f"{shows} that {claim}."
     ) + close * (abs(test.p_value - plan.alpha) < 2 * (test.se or 0))
 
 
@@ -46,7 +48,7 @@ def _source(test: Test) -> str:
     if test.reruns is None:
         return ""
     if test.se is None:
-        return f"all {test.reruns:,} sequences"
+        return f"every sequence ({test.reruns:,})"
     return f"{test.reruns:,} reruns, error {test.se:.1g}"
 
 

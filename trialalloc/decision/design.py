@@ -11,13 +11,14 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel
 from trialalloc.decision import passing
 from trialalloc.decision.looks import looks_of
 from trialalloc.decision.registry import installed_policy
 from trialalloc.decision.step import NOT_A_DISTRIBUTION, NOT_A_VERDICT, Rules
 from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
-from trialalloc.policy import Advice, Fact, Floats, Policy, Settings, View
+from trialalloc.policy import Advice, Fact, Policy, Settings, View
 from trialalloc.policy.view import ARM
 from trialalloc.protocol import Protocol, refuse_unknown_keys, validated
 from trialalloc.text import quoted

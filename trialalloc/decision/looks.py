@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.compiled import leaf_kernel
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.priors import Beta
-from trialalloc.policy import Floats, Integers
 from trialalloc.policy.normal import LEAST_OUTCOMES
 from trialalloc.policy.view import ARM
 from trialalloc.protocol import Protocol

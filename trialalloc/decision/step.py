@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from numba.extending import register_jitable
 
+from trialalloc.arrays import Floats
 from trialalloc.decision.passing import Width
-from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, Floats, View
+from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, View
 
 # Raise this whenever a change here could alter a decision, and keep the old rules for `verify`.
 RULES_REVISION = 1

@@ -9,16 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import inline_kernel, kernel, unchecked_kernel
 from trialalloc.index.belief import ALPHA, BETA, COLUMNS, HIGH, is_beta, packed, posterior
 from trialalloc.index.linking import Linked
 from trialalloc.index.priors import Prior
 from trialalloc.index.search import begin, rounding, solve
 from trialalloc.index.sweep import Problem
-
-Floats = NDArray[np.float64]
 
 _PROBLEM, _COUNTS, _LOWER, _UPPER = range(4)
 _SLOTS = 2**18

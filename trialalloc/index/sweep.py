@@ -9,12 +9,11 @@ sqrt(pulls) wide. docs/index-methods.md derives the bounds.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel, unchecked_kernel
 from trialalloc.index.belief import ALPHA, BETA, Belief, is_beta, posterior_mean, shortfall
 
-Floats = NDArray[np.float64]
 States = np.ndarray[Any, np.dtype[Any]]
 
 # A state to be priced. The sweep fills in `advantage`, the expected discounted profit of pulling

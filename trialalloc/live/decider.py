@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import address_of, leaf_kernel
 from trialalloc.decision.design import Design
 from trialalloc.decision.passing import OBSERVE, by_reference, policy_at
@@ -17,7 +18,7 @@ from trialalloc.live.participant import Participant
 from trialalloc.live.state import State
 from trialalloc.live.store import Memory
 from trialalloc.live.tallies import as_seen
-from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Advice, Fact, Floats, View
+from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Advice, Fact, View
 from trialalloc.protocol import outcomes
 
 _STORED_AS = "<f8"

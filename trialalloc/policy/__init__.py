@@ -1,5 +1,6 @@
 """Everything that a policy plugin imports. docs/writing-a-policy.md is the guide."""
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.compiled import helper_kernel, kernel
 from trialalloc.index.belief import expected_rate
 from trialalloc.index.brackets import BRACKET_CACHE_SIZE, index_bracket, pack_priors
@@ -18,8 +19,6 @@ from trialalloc.policy.view import (
     WAIT,
     Advice,
     Fact,
-    Floats,
-    Integers,
     View,
 )
 from trialalloc.statistics.best_arm import best_of_betas, best_of_normals, beta_grid

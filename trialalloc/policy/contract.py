@@ -8,7 +8,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from trialalloc.policy.view import Advice, Fact, Floats, View
+from trialalloc.arrays import Floats
+from trialalloc.policy.view import Advice, Fact, View
 from trialalloc.protocol import STRICT, Guardrails, Protocol, Tally
 from trialalloc.text import clean_name, listed
 

@@ -2,8 +2,9 @@
 
 import math
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import kernel
-from trialalloc.policy.view import ALLOCATE, Advice, Floats, View
+from trialalloc.policy.view import ALLOCATE, Advice, View
 
 
 @kernel

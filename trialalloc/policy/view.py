@@ -3,10 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from trialalloc.arrays import Floats, Integers
 
 # What `decide` returns.
 ALLOCATE = 0  # draw this participant's arm from the probabilities

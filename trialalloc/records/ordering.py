@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from trialalloc.arrays import Integers
 from trialalloc.errors import InvalidInputError
-from trialalloc.records.table import Integers, Records
+from trialalloc.records.table import Records
 
 SURPRISE = 4  # standard deviations
 
@@ -40,7 +41,8 @@ def _sorted_by(records: Records, order: Integers, by_file: bool) -> str | None:
     if not len(known):
         return None
     high = known > (np.median(known) if records.is_normal else 0)
-    return "outcome" if _is_clumped(high.astype(np.int64)) else None
+    may_be_drift = not by_file and np.count_nonzero(np.diff(high)) > 1
+    return "outcome" if _is_clumped(high.astype(np.int64)) and not may_be_drift else None
 
 
 def _is_clumped(values: Integers) -> bool:

@@ -5,15 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol import Counts, Measurements, Protocol, Tally
 from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
 from trialalloc.text import fold, listed, one_of, quoted
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,14 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from trialalloc.arrays import Floats
 from trialalloc.errors import InvalidInputError
 from trialalloc.records.columns import Columns
 from trialalloc.records.dates import read_days
 from trialalloc.records.expressions import BLANKS
 from trialalloc.records.sheet import Sheet, as_numbers, mapped
 from trialalloc.text import fold
-
-Floats = NDArray[np.float64]
 
 
 def read_times(sheet: Sheet, columns: Columns, known: pl.Series) -> tuple[Floats | None, Floats]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress, unreported
-from trialalloc.policy import Floats
 from trialalloc.reports import plots
 from trialalloc.reports.pages import render
 from trialalloc.simulation.results import Result

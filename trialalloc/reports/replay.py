@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
+from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
-from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
 from trialalloc.reports import plots
 from trialalloc.reports.pages import render

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from trialalloc.policy import Floats
+from trialalloc.arrays import Floats
 from trialalloc.simulation.measures import measures
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.sharing import Effort, in_order

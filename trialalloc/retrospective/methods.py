@@ -6,9 +6,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
-from trialalloc.policy import Floats
 from trialalloc.protocol.design import MAX_SIZE
 from trialalloc.records.table import Records
 from trialalloc.text import one_of

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from trialalloc.arrays import Integers
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol import Protocol
 from trialalloc.records.ordering import enrolment_order
-from trialalloc.records.table import Integers, Records
+from trialalloc.records.table import Records
 from trialalloc.retrospective.methods import Method, acceptance
 from trialalloc.simulation.tape import blank_tape
 from trialalloc.simulation.worlds import QUEUES, RESAMPLES, SHADOW, STREAM, World, taped

@@ -10,13 +10,14 @@ from typing import Any
 import numba
 import numpy as np
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.compiled import inline_kernel, leaf_kernel
 from trialalloc.decision.design import Design
 from trialalloc.decision.passing import borrowed, by_reference, replaced
 from trialalloc.decision.step import Rules, step
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress
-from trialalloc.policy import ALLOCATE, Advice, Floats, Integers, View
+from trialalloc.policy import ALLOCATE, Advice, View
 from trialalloc.text import quoted
 
 WEIGHT, GUESSES = range(2)  # the second is the first, times the right guesses so far

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress
-from trialalloc.policy import Floats, Integers
 from trialalloc.policy.view import ARM
 from trialalloc.simulation.enumeration import (
     GUESSES,

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.decision.design import Design
 from trialalloc.index.waiting import Progress
-from trialalloc.policy import Floats, Integers
 from trialalloc.simulation.enumeration import WEIGHT, final_weights
 from trialalloc.statistics.binomial import NULL_RATES, binomial, splits
 from trialalloc.statistics.contrasts import extremes, lowered
@@ -52,8 +52,12 @@ class ExactNull:
         return np.asarray(self.total * (self.size + 1) + by_size)
 
     def p_values(self, test: str, states: Integers) -> Floats:
-        tail = self._unconditional if test == "exact-unconditional" else self._conditional
-        tails = [tail(test, side, states) for side in self.extremes[: self.sides]]
+        tails = [
+            self._unconditional(side, states)
+            if test == "exact-unconditional"
+            else self._conditional(test, side, states)
+            for side in self.extremes[: self.sides]
+        ]
         return np.asarray(np.minimum(self.sides * np.min(tails, axis=0), 1))
 
     def _conditional(self, test: str, values: Floats, states: Integers) -> Floats:
@@ -65,7 +69,7 @@ class ExactNull:
             tails[own] = self.chances[own].cumsum()[beyond - 1] / self.chances[own].sum()
         return tails[states]
 
-    def _unconditional(self, _: str, values: Floats, states: Integers) -> Floats:
+    def _unconditional(self, values: Floats, states: Integers) -> Floats:
         """The largest tail at any common rate."""
         thresholds, places = np.unique(-lowered(values[states]), return_inverse=True)
         first_met, shape = (

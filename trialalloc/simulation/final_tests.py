@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import unreported
-from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
 from trialalloc.simulation.enumeration import obstacle_to_enumerating
 from trialalloc.simulation.exact_tests import MAX_SIZE, ExactNull
 from trialalloc.simulation.lanes import FULL, Output
 from trialalloc.simulation.measures import pooled
-from trialalloc.simulation.rerandomisation import Reruns, Stage, as_seen, rerun
+from trialalloc.simulation.rerandomisation import Reruns, Stage, as_rerun, as_seen, rerun
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.tape import blank_tape
 from trialalloc.simulation.worlds import RERUN, World, taped
@@ -61,13 +61,20 @@ def p_values(runner: Runner, world: World, output: Output, seed: int, first: int
         assert runner.exact_test is not None
         return runner.exact_test(allocated[0], *total.astype(np.int64))
     found = extremes(observed, total, spreads, protocol.control_number, protocol.analysis.statistic)
-    stride = reruns_for(protocol)
+    stride, runner = reruns_for(protocol), _rerunner(runner)
     return np.array(
         [
             _rerandomised(runner, output, run, found[:, run], seed + 2**62, (first + run) * stride)
             for run in range(len(output.runs))
         ]
     )
+
+
+def _rerunner(runner: Runner) -> Runner:
+    if runner.rerunner is None:
+        design = as_rerun(runner.design)
+        runner.rerunner = runner if design is runner.design else Runner(design)
+    return runner.rerunner
 
 
 def _rerandomised(

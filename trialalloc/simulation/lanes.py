@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.compiled import inline_kernel, leaf_kernel
 from trialalloc.decision.looks import ENDINGS, GO_ON, Looks, take_look
-from trialalloc.policy import Floats, Integers
 from trialalloc.simulation.streams import stream_of
 from trialalloc.simulation.worlds import World
 

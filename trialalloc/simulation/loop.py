@@ -10,22 +10,12 @@ from typing import Any
 
 from numba.extending import register_jitable
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel
 from trialalloc.decision.looks import GO_ON, Looks
 from trialalloc.decision.passing import borrowed, by_reference, replaced
 from trialalloc.decision.step import Rules, draw, step, within_batch
-from trialalloc.policy import (
-    ALLOCATE,
-    ASSIGNED,
-    MISSING,
-    OBSERVED,
-    STOP,
-    WAIT,
-    Advice,
-    Fact,
-    Floats,
-    View,
-)
+from trialalloc.policy import ALLOCATE, ASSIGNED, MISSING, OBSERVED, STOP, WAIT, Advice, Fact, View
 from trialalloc.simulation.lanes import (
     BY_POLICY,
     FULL,

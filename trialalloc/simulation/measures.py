@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.decision.looks import ENDINGS
-from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
 from trialalloc.statistics.comparisons import binary_p_value, normal_p_value
 

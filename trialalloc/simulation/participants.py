@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.compiled import inline_kernel
-from trialalloc.policy import Floats, Integers
 from trialalloc.simulation.streams import DELAY, FACTOR, LOSS, OUTCOME, POLICY, gaussian, uniform
 from trialalloc.simulation.worlds import (
     ARRIVED,

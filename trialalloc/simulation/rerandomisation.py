@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trialalloc.arrays import Floats
+from trialalloc.decision.design import Design
 from trialalloc.decision.looks import GO_ON
 from trialalloc.errors import PolicyError
-from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
 from trialalloc.simulation.lanes import FULL, Output
 from trialalloc.simulation.measures import pooled
@@ -48,6 +49,27 @@ class Reruns(NamedTuple):
         tail = (1 + beyond.sum(axis=1).min()) / (1 + beyond.shape[1])
         error = (tail * (1 - tail) / beyond.shape[1]) ** 0.5
         return min(float(sides * tail), 1.0), float(sides * error)
+
+
+def as_rerun(design: Design) -> Design:
+    """The design that reruns follow. A committee can decline to stop for anything but superiority,
+    so those rules are left out; unless they can drop one arm of several, and go on."""
+    protocol, rules = design.protocol, design.protocol.stopping
+    if not rules or not is_advisory(protocol):
+        return design
+    kept = {"superiority": rules.superiority} | (
+        {"inferiority": rules.inferiority} if rules.against == "best" else {}
+    )
+    stopping = rules.model_dump(include={"looks", "every", "against", "takes_effect"}) | kept
+    return Design(
+        protocol.replace(stopping=stopping if any(kept.values()) else None), design.policy
+    )
+
+
+def is_advisory(protocol: Protocol) -> bool:
+    rules = protocol.stopping
+    is_simple = len(protocol.arms) == 2 or (rules is not None and rules.against == "best")
+    return rules is not None and rules.takes_effect == "on-decision" and is_simple
 
 
 def sampled(stages: Sequence[Stage], effort: Effort) -> Reruns:
@@ -107,7 +129,9 @@ def _advance(
         _carry(*earlier, runner, output)
     runner.fill(output, world, seed, first)
     if output.runs["turned_away"].any():
-        raise PolicyError("On other arms, the policy would have turned some participants away.")
+        raise PolicyError(
+            "Re-randomisation cannot be used: on other arms, the policy would have waited."
+        )
     return output
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
 from trialalloc.decision.looks import ENDINGS
-from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.sharing import Effort

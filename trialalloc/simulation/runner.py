@@ -7,11 +7,12 @@ from typing import Any
 import numba
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.decision import passing
 from trialalloc.decision.design import Design
 from trialalloc.decision.looks import GO_ON, Looks, looks_of
 from trialalloc.errors import PolicyError
-from trialalloc.policy import WAIT, Advice, Floats, View
+from trialalloc.policy import WAIT, Advice, View
 from trialalloc.policy.view import ARM
 from trialalloc.simulation.lanes import LANE, PERSON, RUN, THAWED, Lanes, Output
 from trialalloc.simulation.loop import run_trials
@@ -31,6 +32,7 @@ class Runner:
             design.protocol.stratum_shape(design.protocol.guardrails.adapt_within)
         )
         self.exact_test: Callable[..., Floats] | None = None  # a final state's p-value
+        self.rerunner: Runner | None = None  # for a re-randomisation test
         self._spare: list[tuple[View, Advice, Looks]] = []
         self._loops: dict[bool, Callable[..., int]] = {}
         self._abandoned = np.zeros(1, np.int64)

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
-from trialalloc.policy import Floats
 from trialalloc.protocol import Protocol
 from trialalloc.simulation.final_tests import p_values, prepare_test, reruns_for
 from trialalloc.simulation.measures import measures

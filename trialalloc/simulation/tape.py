@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trialalloc.policy import Floats, Integers
+from trialalloc.arrays import Floats, Integers
 
 # `keep` is the chance that a STREAM enrols a row whose arm is the chosen one. A `fixed` row was
 # allocated elsewhere: it gets its recorded arm, and the policy is not asked.

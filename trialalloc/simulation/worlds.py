@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trialalloc.arrays import Floats, Integers
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
-from trialalloc.policy import Floats, Integers
 from trialalloc.protocol import Protocol
 from trialalloc.simulation.scenario import Scenario
 from trialalloc.simulation.tape import Tape, blank_tape

@@ -9,12 +9,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel, summing_kernel
 from trialalloc.index.incomplete_beta import log_mass_and_mean
-
-Floats = NDArray[np.float64]
 
 # A grid is its number of nodes, then x, 1 - x and the weights for each, then each arm's curves at
 # its prior. An arm's curves are these three notes, then x^alpha (1-x)^beta / B(alpha, beta) at each

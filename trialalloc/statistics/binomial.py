@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from trialalloc.arrays import Floats
 
 NULL_RATES = np.arange(1, 1_000) / 1_000  # over which the worst case is sought
 

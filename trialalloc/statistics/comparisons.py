@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from trialalloc.arrays import Floats
+from trialalloc.statistics.contrasts import gap
+
 Counts = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 
 def binary_p_value(
@@ -39,7 +41,7 @@ def normal_p_value(
         else:
             v0, v1 = s0 / (n0 - 1) / n0, s1 / (n1 - 1) / n1
             variance, freedom = v0 + v1, (v0 + v1) ** 2 / (v0**2 / (n0 - 1) + v1**2 / (n1 - 1))
-        t = np.where(np.isfinite(variance), (m1 - m0) / np.sqrt(variance), np.nan)
+        t = np.where(np.isfinite(variance), gap(m1, m0) / np.sqrt(variance), np.nan)
     return _least(special.stdtr(freedom, -np.abs(t) if sides == 2 else -t), sides)
 
 

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from trialalloc.arrays import Floats
 
 LEVEL = 0.95
 
@@ -28,7 +27,7 @@ def weighted_mean(values: Floats, weights: Floats, is_normal: bool) -> Figure:
     if not len(values):
         return Figure(None)
     mean, count = (
-        float(np.average(values, weights=weights)),
+        float(values[0] + np.average(values - values[0], weights=weights)),
         weights.sum() ** 2 / (weights @ weights),
     )
     centre, z = mean, special.ndtri(tail := (1 + LEVEL) / 2)

@@ -5,11 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel
 from trialalloc.index.incomplete_beta import log_mass_and_mean
 from trialalloc.statistics.best_arm import normal_cdf
-
-Floats = NDArray[np.float64]
 
 NEGLIGIBLE = 20.0  # in log density, below the peak
 
