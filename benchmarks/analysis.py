@@ -10,6 +10,7 @@ import trialalloc
 from trialalloc.analysis.estimates import raw_estimates, weighted_estimates
 from trialalloc.analysis.subject import Subject
 from trialalloc.decision.design import Design
+from trialalloc.simulation.rerandomisation import Stage
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.simulate import world_for
 
@@ -27,8 +28,8 @@ def simulated(design, count, **truth):
     for run in range(count):
         output = runner.run(world, 1, run, 1, advice=True, trace=True)
         arms, values = (np.array(output.trace[name][0]) for name in ("arm", "value"))
-        yield Subject(
-            design, arms, values, output.advised, False, True, floor_of(runner.design), [], "", []
+        yield Subject(design, arms, values, output.advised, False, [], []).run_by(
+            [Stage(runner, world)]
         )
 
 

@@ -1,11 +1,14 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from helpers import POLICIES, execute
+from trialalloc.cli import main
 
 
 @pytest.fixture
@@ -113,3 +116,36 @@ def test_record_keeping_loads_no_compiler(cli, started, command):
     assert "click" in imports
     assert "numba" not in imports
     assert "alembic" not in imports
+
+
+def test_the_shell_completes_commands_and_policies(cli):
+    assert "_TRIALALLOC_COMPLETE" in cli("completion", "bash")
+    for words, expected in (
+        ("trialalloc imp", "import-outcomes"),
+        ("trialalloc new --policy git", "gittins"),
+    ):
+        asked = {
+            "_TRIALALLOC_COMPLETE": "bash_complete",
+            "COMP_WORDS": words,
+            "COMP_CWORD": str(words.count(" ")),
+        }
+        assert (
+            f",{expected}\n" in CliRunner().invoke(main, env=asked, prog_name="trialalloc").output
+        )
+
+
+def test_a_first_run_says_that_it_is_compiling_and_the_first_participant_does_not_wait(
+    cli, tmp_path
+):
+    Path("p.toml").write_text(cli("new", "--policy", "blocks"))
+    said = [
+        subprocess.run(
+            [sys.executable, "-m", "trialalloc", *words.split()],
+            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")},
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stderr
+        for words in ("init p.toml", "allocate P1", "outcome P1 success", "allocate P2")
+    ]
+    assert ["Compiling" in each for each in said] == [True, False, False, False]

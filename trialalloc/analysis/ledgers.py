@@ -91,9 +91,11 @@ def _course_of(events: list[Event]) -> _Course:
         elif event.kind == kinds.ALLOCATED and awaited:
             return _Course(
                 events,
-                obstacle=f"allocation went on before the advice in event {awaited} was accepted",
+                obstacle=f"it went on without following the look in event {awaited}",
             )
-        elif event.kind == kinds.STOPPED or (event.kind == kinds.LOOKED and data["ending"] and (data["arm"] or not advisory)):
+        elif event.kind == kinds.STOPPED or (
+            event.kind == kinds.LOOKED and data["ending"] and (data["arm"] or not advisory)
+        ):
             return _Course(events[: event.sequence], True, data["arm"])
         elif event.kind == kinds.LOOKED and data["drop"] and not data["applied"]:
             # With two arms against control, a drop is just advice to stop.

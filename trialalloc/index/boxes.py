@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.prizes import Prize, as_prize, integral
-from trialalloc.index.sweep import Floats
 
 
 class Box(NamedTuple):

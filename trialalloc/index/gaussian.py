@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, optimize, special
 
+from trialalloc.arrays import Floats
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.bernoulli import Index
-from trialalloc.index.sweep import Floats
 from trialalloc.index.waiting import Progress, unreported
 
 MAX_WORK = 5e8  # grid points, over all steps; under a minute

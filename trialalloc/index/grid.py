@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import unchecked_kernel
 from trialalloc.index.belief import Belief, posterior_mean
 from trialalloc.index.search import TRIM_SHARE, rounding
-from trialalloc.index.sweep import STATE, Floats, Problem, States, deeper, sweep
+from trialalloc.index.sweep import STATE, Problem, States, deeper, sweep
 
 
 class Interval(NamedTuple):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.belief import Belief, belief_of, posterior_mean
 from trialalloc.index.priors import UNIFORM, Prior
-from trialalloc.index.sweep import Floats
 
 MAX_SIZE = 600  # about 600 MB
 LEVELS_TOGETHER = 8  # swept while their values are still in the processor's cache

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from trialalloc.arrays import Floats
 from trialalloc.errors import InvalidInputError
 from trialalloc.index import checks
 from trialalloc.index.belief import belief_of
@@ -15,7 +16,7 @@ from trialalloc.index.bernoulli import attainable
 from trialalloc.index.grid import Interval, divide, fill_level
 from trialalloc.index.priors import UNIFORM, Prior
 from trialalloc.index.search import FIRST_DEPTH
-from trialalloc.index.sweep import STATE, Floats, Problem
+from trialalloc.index.sweep import STATE, Problem
 from trialalloc.index.waiting import Progress, interruptibly, unreported
 
 MAX_SIZE = 5_000  # about 2 GB
