@@ -125,7 +125,7 @@ def test_a_file_of_scenarios_gives_a_table_of_runs_and_a_report(cli):
     command = "simulate p.toml --scenarios s.toml --runs 200 --per-run r.csv --report r.html --json"
     results = json.loads(cli(*command.split()))["results"]
     assert [r["scenario"] for r in results] == ["rates 0.3, 0.5; delay 5", "null"] * 2
-    rows = list(csv.DictReader(Path("r.csv").read_text().splitlines()))
+    rows = list(csv.DictReader(Path("r.csv").read_text("utf-8-sig").splitlines()))
     assert (len(rows), rows[0]["design"]) == (800, "'=<b>$x^$")
     assert sum(float(row["total"]) for row in rows[:200]) / 200 == pytest.approx(
         results[0]["successes"]["mean"]

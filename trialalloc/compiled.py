@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import IndexDataCacheFile
 from numba.core.runtime.nrt import rtsys
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,6 +50,12 @@ def inline_kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """As `leaf_kernel`, but free to add up in any order, which lets a sum vectorise."""
     return _compile(function, boundscheck=False, _nrt=False, fastmath={"reassoc"})
+
+
+def shared_source(function: Function) -> Function:
+    """Plain Python when Python calls it, and compiled into a compiled caller. Code that calls a
+    policy needs this, since the policy may be either."""
+    return register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
 
 
 def _compile(function: Function, **options: Any) -> Function:

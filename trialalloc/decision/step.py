@@ -1,14 +1,10 @@
-"""The decision step. Live trials, verification, simulation and replay all run this one source.
-
-Its functions are plain Python when Python calls them, and are compiled into compiled callers.
-"""
+"""The decision step. Live trials, verification, simulation and replay all run this one source."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numba.extending import register_jitable
-
 from trialalloc.arrays import Floats
+from trialalloc.compiled import shared_source
 from trialalloc.decision.passing import Width
 from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, View
 
@@ -17,8 +13,6 @@ RULES_REVISION = 1
 
 NOT_A_VERDICT = -1
 NOT_A_DISTRIBUTION = -2
-
-_step = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
 
 
 class Rules(NamedTuple):
@@ -31,14 +25,14 @@ class Rules(NamedTuple):
     width: Width
 
 
-@_step
+@shared_source
 def within_batch(rules: Rules, number: int) -> bool:
     """Whether this participant is decided on the counts that the one before was."""
     place = number - 1 - rules.burn_in
     return rules.update_every > 1 and place > 0 and place % rules.update_every != 0
 
 
-@_step
+@shared_source
 def step(
     decide: Callable[[View, Advice], int], rules: Rules, view: View, advice: Advice, final: Floats
 ) -> int:
@@ -79,7 +73,7 @@ def step(
     return ALLOCATE
 
 
-@_step
+@shared_source
 def _protect_control(rules: Rules, view: View, available: int, final: Floats) -> None:
     """Raise the control to its share, from what the other arms have above the floor."""
     shortfall = rules.control_share - final[rules.control]
@@ -91,7 +85,7 @@ def _protect_control(rules: Rules, view: View, available: int, final: Floats) ->
         final[rules.control] = rules.control_share
 
 
-@_step
+@shared_source
 def _cap(ceiling: float, view: View, final: Floats) -> None:
     """Move what is above the ceiling to the other arms, in proportion to their room under it."""
     excess = room = 0.0
@@ -105,7 +99,7 @@ def _cap(ceiling: float, view: View, final: Floats) -> None:
             final[k] = min(final[k], ceiling) + gain
 
 
-@_step
+@shared_source
 def _burn_in(length: int, view: View, final: Floats) -> None:
     """One permuted block, so that only its last few places can be foreseen."""
     arms = view.arms
@@ -120,7 +114,7 @@ def _burn_in(length: int, view: View, final: Floats) -> None:
         final[k] /= total
 
 
-@_step
+@shared_source
 def draw(probabilities: Floats, uniform: float) -> int:
     """The first arm at which the running total of the probabilities passes `uniform`."""
     arm, total = 0, 0.0

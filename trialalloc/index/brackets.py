@@ -22,9 +22,8 @@ _PROBLEM, _COUNTS, _LOWER, _UPPER = range(4)
 _SLOTS = 2**18
 BRACKET_CACHE_SIZE = 4 * _SLOTS
 
-_LARGE = 256  # outcomes, from which a node of the grid serves several states
-_WEIGHT_BITS, _ODDS_BITS = 8, 8
-_FINEST_NODE = 1 / 500  # of the bracket that needs no sweep
+# A grid rounds a state to an even number of binary digits in this range.
+_COARSEST, _FINEST = 4, 8
 
 
 def pack_priors(priors: Sequence[Prior], *, for_indices: bool = True) -> Floats:
@@ -53,14 +52,15 @@ def index_bracket(
     problem = int(priors[2 * arm]) + ((int(pulls) << 17) if pulls < math.inf else 0)
     counts = (successes << 26) + failures
     slot = _slot(problem, successes, failures)
-    if cache[slot + _PROBLEM] == problem and cache[slot + _COUNTS] == counts:
+    is_kept = cache[slot + _PROBLEM] == problem and cache[slot + _COUNTS] == counts
+    if is_kept:
         lower, upper = cache[slot + _LOWER], cache[slot + _UPPER]
         if upper - lower <= tolerance:
             return lower, upper
     lower, upper, swept = _call_solver(
         (priors, arm, successes, failures, discount, pulls, tolerance, cache)
     )
-    if swept or cache[slot + _PROBLEM] == 0:  # a cheap bracket never evicts a dear one
+    if swept or is_kept or cache[slot + _PROBLEM] == 0:  # a cheap bracket evicts no other
         cache[slot + _PROBLEM], cache[slot + _COUNTS] = problem, counts
         cache[slot + _LOWER], cache[slot + _UPPER] = lower, upper
     return lower, upper
@@ -85,11 +85,15 @@ def _solve(
     problem = Problem(posterior(priors, arm, successes, failures), discount, pulls)
     lower, upper = begin(problem)[:2]
     alpha, beta = problem.belief[0, ALPHA], problem.belief[0, BETA]
-    is_large = is_beta(problem.belief) and min(alpha, beta) >= 1 and alpha + beta >= _LARGE
-    if is_large and _FINEST_NODE * (upper - lower) < tolerance < upper - lower:
+    if is_beta(problem.belief) and min(alpha, beta) >= 1:
         mean, margin = alpha / (alpha + beta), rounding(discount, pulls)
-        lower = max(lower, mean + _bonus(alpha, beta, discount, pulls, False, cache) - margin)
-        upper = min(upper, mean + _bonus(alpha, beta, discount, pulls, True, cache) + margin)
+        rough, extent = upper - lower, max((alpha + beta) / 4, pulls if pulls < math.inf else 0)
+        for bits in range(_COARSEST, _FINEST + 1, 2):
+            is_shared, may_do = extent >= 1 << bits, rough < tolerance * (2 << bits)
+            if is_shared and may_do and upper - lower > tolerance:
+                least = _bonus(alpha, beta, discount, pulls, bits, False, cache)
+                most = _bonus(alpha, beta, discount, pulls, bits, True, cache)
+                lower, upper = max(lower, mean + least - margin), min(upper, mean + most + margin)
     if upper - lower <= tolerance:
         return lower, upper, False
     search = solve(problem, tolerance)
@@ -98,21 +102,21 @@ def _solve(
 
 @unchecked_kernel
 def _bonus(
-    alpha: float, beta: float, discount: float, pulls: float, above: bool, cache: Floats
+    alpha: float, beta: float, discount: float, pulls: float, bits: int, above: bool, cache: Floats
 ) -> float:
     """A bound on what the index adds to the mean, from a node of a coarse grid that many states
     share. docs/index-methods.md has the proof."""
-    weight, weight_key = _rounded(alpha + beta, _WEIGHT_BITS, not above)
-    odds, odds_key = _rounded(alpha / beta, _ODDS_BITS, True)
-    left = _rounded(pulls, _WEIGHT_BITS, above)[0] if pulls < math.inf else pulls
-    node, problem = odds / (1 + odds), -1 - (int(left) if pulls < math.inf else 0)
+    weight, weight_key = _rounded(alpha + beta, bits, not above)
+    odds, odds_key = _rounded(alpha / beta, bits, True)
+    left = _rounded(pulls, bits, above)[0] if pulls < math.inf else pulls
+    node, problem = odds / (1 + odds), -bits - 16 * (int(left) if pulls < math.inf else 0)
     slot, key = _slot(problem, weight_key, odds_key), (weight_key << 26) + odds_key
     if cache[slot + _PROBLEM] != problem or cache[slot + _COUNTS] != key:
         belief = np.zeros((1, COLUMNS))
         belief[0, ALPHA], belief[0, BETA], belief[0, HIGH] = node * weight, (1 - node) * weight, 1
         near = Problem(belief, discount, left)
         rough = begin(near)
-        found = solve(near, max(_FINEST_NODE * (rough.upper - rough.lower), 1e-10))
+        found = solve(near, max((rough.upper - rough.lower) / (2 << bits), 1e-10))
         cache[slot + _PROBLEM], cache[slot + _COUNTS] = problem, key
         cache[slot + _LOWER], cache[slot + _UPPER] = found.lower - node, found.upper - node
     mean = alpha / (alpha + beta)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trialalloc.compiled import leaf_kernel, unchecked_kernel
-from trialalloc.index.belief import ALPHA, BETA, is_beta, posterior_mean
+from trialalloc.index.belief import ALPHA, BETA, HIGH, LOW, is_beta, posterior_mean
 from trialalloc.index.sweep import STATE, Problem, annuity, deeper, sweep
 
 FIRST_DEPTH = 16
@@ -39,13 +39,18 @@ def begin(problem: Problem) -> Search:
     belief, discount, pulls = problem
     mean = posterior_mean(belief, 0, 0)
     future = discount**2 / (1 - discount) if pulls == math.inf else (pulls - 1) ** 2 / pulls
-    if is_beta(belief):
-        reach = future / (belief[0, ALPHA] + belief[0, BETA] + 1) ** 2
-        spread = math.sqrt(reach * (mean * (1 - mean) + reach / 4))
-        upper = (mean + reach / 2 + spread) / (1 + reach)
-    else:
+    upper = 0.0
+    for part in belief:  # the arm is worth no more than if it were known which part is true
+        highest = part[HIGH]
+        if part[LOW] == 0 and highest == 1:
+            weight = part[ALPHA] + part[BETA]
+            rate, reach = part[ALPHA] / weight, future / (weight + 1) ** 2
+            spread = math.sqrt(reach * (rate * (1 - rate) + reach / 4))
+            highest = (rate + reach / 2 + spread) / (1 + reach)
+        upper = max(upper, highest)
+    if not is_beta(belief):
         variance = max(mean * (posterior_mean(belief, 1, 0) - mean), 0.0) + 1e-12
-        upper = mean + math.sqrt(variance * future) / 2
+        upper = min(upper, mean + math.sqrt(variance * future) / 2)
     margin = rounding(discount, pulls)
     lower, upper = max(mean - margin, 0.0), min(upper + margin, 1.0)
     return Search(lower, upper, (lower + upper) / 2, FIRST_DEPTH, 1.0, False)

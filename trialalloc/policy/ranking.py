@@ -22,7 +22,7 @@ def bracket_order(lower: float, upper: float, other_lower: float, other_upper: f
         return math.copysign(1, lower - other_lower)
     if widest <= FINEST:
         return 0.0
-    return widest / 16 if widest > 160 * TIE else FINEST
+    return widest / 4 if widest > 160 * TIE else FINEST
 
 
 @kernel

@@ -8,14 +8,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numba.extending import register_jitable
-
 from trialalloc.arrays import Floats
-from trialalloc.compiled import leaf_kernel
+from trialalloc.compiled import leaf_kernel, shared_source
 from trialalloc.decision.looks import GO_ON, Looks
 from trialalloc.decision.passing import borrowed, by_reference, replaced
 from trialalloc.decision.step import Rules, draw, step, within_batch
-from trialalloc.policy import ALLOCATE, ASSIGNED, MISSING, OBSERVED, STOP, WAIT, Advice, Fact, View
+from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, View
+from trialalloc.simulation.follow_up import Observe, follow, hear_until
 from trialalloc.simulation.lanes import (
     BY_POLICY,
     FULL,
@@ -29,21 +28,13 @@ from trialalloc.simulation.lanes import (
 )
 from trialalloc.simulation.participants import (
     describe,
-    donor,
-    drawn_delay,
-    drawn_outcome,
     plain_outcome,
     take,
     time_of,
 )
-from trialalloc.simulation.pending import await_outcome, earliest, remove_earliest
-from trialalloc.simulation.streams import DRAW, GAP, KEEP, SHUFFLE, uniform
+from trialalloc.simulation.steering import is_enrolled, is_settled, offer
+from trialalloc.simulation.streams import DRAW, GAP, SHUFFLE, uniform
 from trialalloc.simulation.worlds import QUEUES, RERUN, SHADOW, STREAM, TRUTH, World
-
-Observe = Callable[[Fact, Floats, Floats], None]
-
-# These call the policy, so they must stay plain Python when the loop does.
-_part = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
 
 
 @leaf_kernel
@@ -88,7 +79,7 @@ def run_trials(
                     levels, uniforms = lanes.levels[lane], lanes.uniforms[lane]
                     stratum = describe(world, current.stream, number, current.row, levels, uniforms)
                     current.stratum = stratum
-                    if world.source >= SHADOW and _is_settled(world, lanes, lane, output, first):
+                    if world.source >= SHADOW and is_settled(world, lanes, lane, output, first):
                         continue
                     place, seen = lanes.enrolled[lane, stratum] + 1, own[stratum]
                     view = replaced(replaced(view, "levels", levels), "uniforms", uniforms)
@@ -102,7 +93,7 @@ def run_trials(
                         _freeze(output.frozen[first + lane, stratum], seen, batched)
                         seen, batched = output.frozen[first + lane, stratum], False
                     if restricted:
-                        seen = _offer(lanes.offered[lane], seen, world.tape.available[current.row])
+                        seen = offer(lanes.offered[lane], seen, world.tape.available[current.row])
                 verdict = ALLOCATE
                 if not batched:
                     view = replaced(replaced(view, "number", place), "arms", seen)
@@ -110,7 +101,7 @@ def run_trials(
                 if verdict == ALLOCATE:
                     current.arm = draw(final, uniform(current.stream, number, DRAW))
                     if rich is not None:  # noqa: SIM102
-                        if not _is_enrolled(world, output, first + lane, current, arrival, final):
+                        if not is_enrolled(world, output, first + lane, current, arrival, final):
                             continue
                     run.guessed += _highest(final)
                 elif verdict == STOP:
@@ -128,7 +119,7 @@ def run_trials(
                     continue
                 run.enrolled += 1
                 if rich is not None:
-                    _follow(observe, world, blank, lanes, lane, run, arms[lane])
+                    follow(observe, world, blank, lanes, lane, run, arms[lane])
                     if len(output.trace):
                         _note(output, first + lane, current, lanes.levels[lane])
                 else:
@@ -139,13 +130,13 @@ def run_trials(
                     run.ending = FULL
         if rich is not None:
             for lane in range(len(runs)):
-                _hear_until(math.inf, observe, world, blank, lanes, lane, runs[lane], arms[lane])
+                hear_until(math.inf, observe, world, blank, lanes, lane, runs[lane], arms[lane])
                 if runs[lane].ending == FULL and world.source != RERUN:
                     _look_if_due(looks, runs[lane], arms[lane], lanes.final[lane])
     return ALLOCATE
 
 
-@_part
+@shared_source
 def _await_arrival(
     observe: Observe,
     looks: Looks | None,
@@ -173,33 +164,19 @@ def _await_arrival(
         current.arrived += gap * (arrival > 1)
         current.time = time_of(world.accrual, current.arrived)
     if world.is_delayed:
-        _hear_until(current.time, observe, world, blank, lanes, lane, run, arms)
+        hear_until(current.time, observe, world, blank, lanes, lane, run, arms)
     if run.enrolled >= tape.resumed:
         _look_if_due(looks, run, arms, lanes.final[lane])
 
 
-@_part
+@shared_source
 def _look_if_due(looks: Looks | None, run: Any, arms: Any, final: Floats) -> None:
     if looks is not None:  # noqa: SIM102 (numba rules out only a branch that is this alone)
         if run.looks < len(looks.schedule) and looks.schedule[run.looks] <= run.reported:
             look(looks, run, arms, final)
 
 
-@_part
-def _is_settled(world: World, lanes: Lanes, lane: int, output: Output, first: int) -> bool:
-    """Give the arm, if an earlier stage chose it or it was allocated elsewhere."""
-    current = lanes.current[lane]
-    if current.row < world.tape.resumed:
-        current.arm = output.trace[first + lane, current.row].arm
-    elif world.tape.rows[current.row].fixed:
-        current.arm = world.tape.rows[current.row].arm
-        lanes.final[lane, current.stratum, 0] = math.nan
-        if len(output.frozen):
-            output.frozen[first + lane, current.stratum, 0].allocated = THAWED
-    return bool(current.arm >= 0)
-
-
-@_part
+@shared_source
 def _freeze(frozen: Any, arms: Any, batched: bool) -> None:
     """A batch keeps the counts that it began with, but not arms that have since gone."""
     begins = not batched or frozen[0].allocated == THAWED
@@ -209,20 +186,7 @@ def _freeze(frozen: Any, arms: Any, batched: bool) -> None:
         frozen[k].available = arms[k].available
 
 
-@_part
-def _offer(offered: Any, arms: Any, available: Any) -> Any:
-    """If a rerun's looks have dropped every arm that this person could have, offer the rest."""
-    count = 0
-    for k in range(len(arms)):
-        offered[k] = arms[k]
-        offered[k].available &= available[k]
-        count += offered[k].available
-    for k in range(len(arms) * (count == 0)):
-        offered[k].available = arms[k].available
-    return offered
-
-
-@_part
+@shared_source
 def _highest(final: Floats) -> float:
     highest = final[0]
     for k in range(1, len(final)):
@@ -230,98 +194,8 @@ def _highest(final: Floats) -> float:
     return float(highest)
 
 
-@_part
-def _is_enrolled(
-    world: World, output: Output, run: int, current: Any, arrival: int, final: Floats
-) -> bool:
-    """Let the tape have its say on the arm that was drawn."""
-    if world.source == STREAM:
-        row = world.tape.rows[current.row]
-        if row.arm != current.arm or uniform(current.stream, arrival, KEEP) >= row.keep:
-            current.arm = -1
-            return False
-    elif world.source == SHADOW:
-        current.arm = world.tape.rows[current.row].arm
-    for k in range(len(final) * (len(output.advised) > 0)):
-        output.advised[current.number - 1, k] += final[k]
-    for k in range(len(final) * (len(output.latest) > 0)):
-        output.latest[run, k] = final[k]
-    return True
-
-
-@_part
-def _follow(
-    observe: Observe, world: World, blank: View, lanes: Lanes, lane: int, run: Any, arms: Any
-) -> None:
-    """Record an assignment, and its outcome either now or when it is due."""
-    current, number, levels = lanes.current[lane], run.enrolled, lanes.levels[lane]
-    arm = arms[current.stratum, current.arm]
-    arm.allocated += 1
-    lanes.enrolled[lane, current.stratum] += 1
-    for factor in range(len(levels)):
-        lanes.margins[lane, factor, levels[factor], current.arm] += 1
-    _tell(observe, blank, lanes, lane, ASSIGNED, number, current.arm, 0.0)
-    if world.source >= QUEUES:
-        current.row = donor(world, lanes.order[lane], lanes.taken[lane], current, number)
-        row = world.tape.rows[current.row]
-        current.value, current.due = row.value, current.time + row.delay
-    else:
-        current.value = drawn_outcome(world, current, levels, number)
-        current.due = current.time + drawn_delay(world, current.stream, number)
-    if world.is_delayed:
-        arm.pending += 1
-        await_outcome(lanes.pending[lane], run, world.in_turn, current)
-    else:
-        run.reported += 1
-        tally(arm, current.value, world.is_normal)
-        if lanes.tells_outcomes:
-            _tell(observe, blank, lanes, lane, OBSERVED, number, current.arm, current.value)
-
-
-@_part
+@shared_source
 def _note(output: Output, run: int, current: Any, levels: Any) -> None:
     copy_person(output.trace[run, current.number - 1], current)
     for factor in range(len(levels)):
         output.levels[run, current.number - 1, factor] = levels[factor]
-
-
-@_part
-def _hear_until(
-    time: float,
-    observe: Observe,
-    world: World,
-    blank: View,
-    lanes: Lanes,
-    lane: int,
-    run: Any,
-    arms: Any,
-) -> None:
-    while run.reported < run.enrolled:
-        entry = earliest(lanes.pending[lane], run, world.in_turn)
-        if entry.due > time + 1e-9:
-            return
-        arms[entry.stratum, entry.arm].pending -= 1
-        tally(arms[entry.stratum, entry.arm], entry.value, world.is_normal)
-        if lanes.tells_outcomes:
-            number, stream = entry.number, lanes.current[lane].stream
-            describe(world, stream, number, entry.row, lanes.levels[lane], lanes.uniforms[lane])
-            _tell(observe, blank, lanes, lane, OBSERVED, number, entry.arm, entry.value)
-        remove_earliest(lanes.pending[lane], run, world.in_turn)
-
-
-@_part
-def _tell(
-    observe: Observe,
-    blank: View,
-    lanes: Lanes,
-    lane: int,
-    kind: int,
-    number: int,
-    arm: int,
-    value: float,
-) -> None:
-    if lanes.memory.shape[1]:
-        kind, value = (MISSING, 0.0) if math.isnan(value) else (kind, value)
-        levels, uniforms = borrowed(lanes.levels[lane], ()), borrowed(lanes.uniforms[lane], ())
-        fact = Fact(kind, number, arm, value, levels, uniforms)
-        observe(fact, borrowed(blank.constants, ()), borrowed(lanes.memory[lane], ()))
