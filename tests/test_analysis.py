@@ -335,3 +335,72 @@ def test_measurements_that_are_all_alike_show_nothing():
     )
     assert min(test.p_value for test in found.tests.values()) >= 0.5
     assert found.estimates["raw"].differences["b"].interval == (0, 0)
+
+
+def stopped_for_b(**sections):
+    rules = {"looks": [16, 30], "superiority": 0.99}
+    feed(trial := quick_trial("blocks", size=40, stopping=rules, **sections), "b", 16)
+    assert trial.look().data["ending"]
+    return trial
+
+
+def test_a_test_that_is_amended_after_the_stop_is_the_one_that_is_rerun():
+    trial = stopped_for_b(control="a")
+    trial.amend(trial.protocol.replace(control="b"), outcome_driven=False, **WHY)
+    last = from_history(trial.history(), False).stages[-1]
+    assert last.runner.design.protocol.control == "b"
+    assert analyse(trial, runs=500).tests["re-randomisation"].p_value > 0
+
+
+def overturn(trial):
+    for number in range(1, 9):
+        row = trial.history().participants[number - 1]
+        opposite = "failure" if row["outcome"] == "success" else "success"
+        trial.correct_outcome(row["participant"], opposite, **WHY)
+    assert not trial.look().data["ending"]
+
+
+def test_a_look_that_corrections_overturn_at_once_does_not_end_the_analysis():
+    overturn(trial := stopped_for_b())
+    feed(trial, "b", 4)
+    subject = from_history(trial.history(), False)
+    assert (subject.stopped_at, subject.obstacle, subject.stages[-1].world.size) == (None, "", 20)
+
+
+def test_a_look_that_is_overturned_after_more_allocations_leaves_no_valid_test():
+    feed(trial := stopped_for_b(), "b", 1)
+    overturn(trial)
+    assert "overturned the look in event 34" in analyse(trial).left_out["re-randomisation"]
+
+
+def test_ordinary_tests_are_not_valid_after_looks_that_an_amendment_has_removed():
+    feed(trial := quick_trial("blocks", stopping={"every": 4, "superiority": 0.9999}), "c", 6)
+    trial.amend(trial.protocol.replace(stopping=None), outcome_driven=False, **WHY)
+    assert not analyse(trial, runs=10).tests["ordinary"].valid
+
+
+def test_someone_given_another_pack_of_their_own_arm_stays_in_the_per_protocol_analysis():
+    arms = enrol(trial := quick_trial("blocks"), *["success"] * 4)
+    trial.received("P1", arms[0], **WHY)
+    recorded = analyse(trial, population="per-protocol", runs=10).recorded
+    assert sum(arm.successes for arm in recorded.values()) == 4
+
+
+def test_an_exported_table_is_not_taken_for_the_ledger(tmp_path):
+    feed(trial := quick_trial("thompson"), "b", 6)
+    trial.export(tmp_path / "t.csv")
+    with pytest.raises(InvalidInputError, match="its database or its bundle"):
+        analyse(tmp_path / "t.csv", trial.protocol)
+
+
+def test_a_column_with_only_the_given_arms_chance_gives_the_same_weights():
+    feed(trial := quick_trial("thompson", "abc", guardrails={"min_probability": 0.1}), "b", 30)
+    rows = trial.history().participants
+    table = {
+        "arm": [row["arm"] for row in rows],
+        "good": [int(row["outcome"] == "success") for row in rows],
+        "chance": [row[f"probability_{row['arm']}"] for row in rows],
+    }
+    logged = analyse(table, trial.protocol, probability="chance", runs=10, **KEYS)
+    derived = analyse(table, trial.protocol, runs=10, **KEYS)
+    assert logged.estimates["weighted"] == derived.estimates["weighted"]

@@ -123,6 +123,8 @@ def test_the_shell_completes_commands_and_policies(cli):
     for words, expected in (
         ("trialalloc imp", "import-outcomes"),
         ("trialalloc new --policy git", "gittins"),
+        ("trialalloc outcome P1 su", "success"),
+        ("trialalloc init pro", "pro"),  # as a file, for the shell to find
     ):
         asked = {
             "_TRIALALLOC_COMPLETE": "bash_complete",

@@ -128,7 +128,7 @@ def test_a_protocol_that_does_not_fit_its_outcome_is_refused(policy, keys, cause
 def test_a_missing_code_or_an_implausible_value_is_refused(keys, refused, accepted):
     trial = quick_trial("equal", outcome=normal(**keys))
     trial.allocate("P1")
-    with pytest.raises(InvalidInputError, match=r"missing code|outside"):
+    with pytest.raises(InvalidInputError, match=r"missing code|the protocol's (low|high)est"):
         trial.record_outcome("P1", refused)
     assert trial.record_outcome("P1", accepted).outcome == float(accepted)
 

@@ -253,7 +253,7 @@ TIMED = "arm,good,in,wait,p\na,1,1,5,0.5\nb,0,2,,0.5\nb,1,3,-1,0\n"
         (CLEAN + "7,usual,1\n" * 3 + "8,usal,1", {}, 'misspelling of "usual"'),
         (CLEAN.replace("id", "Good"), {}, "2 columns named"),
         ("arm,good\na,1\n", {}, "at least 2 arms"),
-        ("arm,good\na,1\nb,\n", {}, 'No outcome is known on the arm "b"'),
+        ("arm,good\na,1\nb,\na,0\nb,\n", {}, 'No outcome is known on the arm "b"'),
         ("arm;good\na;1,250\nb;7", {"success": (), "better": "lower"}, "could mark thousands"),
         ("arm,good,in\na,1,sty-91\nb,0,lut-91", {"enrolled": "in"}, '"sty-91" is not a whole date'),
         (TIMED, {"delay": "wait"}, "give --enrolled"),

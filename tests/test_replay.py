@@ -204,3 +204,17 @@ def test_hostile_names_stay_text_in_the_report_and_the_trace(cli, method):
     assert "<script" not in page
     assert ",'=1+1," in Path("trace.csv").read_text("utf-8")
     assert "being read" in cli(*command.split(), "--trace", "t.csv", status=1)
+
+
+def test_a_size_that_the_records_cannot_support_is_refused(run):
+    with pytest.raises(InvalidInputError, match="--size of 3 at most"):
+        run(CLEAN, size=4)
+
+
+def test_an_arm_of_one_participant_is_shadowed(run):
+    assert run("arm,good\na,0\nb,1\nb,1\nb,1\n").method == "shadow"
+
+
+def test_a_value_with_no_meaning_is_located(run):
+    with pytest.raises(InvalidInputError, match=r'"O" first comes in .* 8\.'):
+        run(CLEAN + "7,usual,O\n")

@@ -157,5 +157,7 @@ def test_an_output_never_replaces_a_ledger_or_a_protocol(cli):
     Path("p.toml").write_text(cli("new", "--policy", "equal"))
     cli("init", "p.toml")
     for option, file in (("--per-run", "trialalloc.db"), ("--report", "p.toml")):
-        assert "exists" in cli("simulate", "p.toml", "--rates", "0.3,0.5", option, file, status=1)
+        assert "must end in" in cli(
+            "simulate", "p.toml", "--rates", "0.3,0.5", option, file, status=1
+        )
     assert "Verified" in cli("verify")

@@ -176,3 +176,10 @@ def test_each_test_rejects_when_scipy_would(statistic, sides):
 def test_bad_input_is_refused_with_its_cause(arguments, cause):
     with pytest.raises(InvalidInputError, match=cause):
         simulate(protocol(), **{"rates": [0.3, 0.5]} | arguments)
+
+
+def test_a_size_replaces_the_protocols_and_too_much_work_is_refused():
+    found = simulate(protocol("equal"), [0.3, 0.5], size=30, runs=10)
+    assert [each.size for each in found.protocols] == [30, 30]  # and the baseline's
+    with pytest.raises(InvalidInputError, match="1,000,000 runs is the most"):
+        simulate(protocol("equal"), [0.3, 0.5], size=100_000, runs=1_000_001)

@@ -8,15 +8,18 @@ from trialalloc import index
 from trialalloc.policy import BRACKET_CACHE_SIZE, index_bracket, pack_priors
 
 
-@pytest.mark.parametrize(("discount", "pulls"), [(0.9, math.inf), (0.99, math.inf), (1.0, 777.0)])
-def test_brackets_shared_among_large_states_hold_each_ones_index(discount, pulls):
+@pytest.mark.parametrize(
+    ("discount", "pulls"), [(0.9, math.inf), (0.99, math.inf), (1.0, 21.0), (1.0, 777.0)]
+)
+@pytest.mark.parametrize("narrowing", [2, 16, 100])  # which chooses the grid
+def test_brackets_shared_among_states_hold_each_ones_index(discount, pulls, narrowing):
     luck, prior, cache = random.Random(1), index.Beta(0.5, 2.5), np.zeros(BRACKET_CACHE_SIZE)
-    for _ in range(150):
-        size = int(256 * 100 ** luck.random())
+    for _ in range(80):
+        size = int(25_000 ** luck.random())
         counts = (successes := int(size * luck.betavariate(0.5, 0.5))), size - successes
         state = pack_priors([prior]), 0, *counts, discount, pulls
         lower, upper = index_bracket(*state, 1.0, cache)
-        lower, upper = index_bracket(*state, (upper - lower) / 16, cache)
+        lower, upper = index_bracket(*state, (upper - lower) / narrowing, cache)
         keys = {"discount": discount, "prior": prior, "tolerance": 1e-9}
         truth = (
             index.gittins(*counts, **keys)

@@ -7,6 +7,7 @@ from scipy import special, stats
 import naive
 from helpers import advice_after, enrol, protocol, quick_trial
 from trialalloc import InvalidInputError, index
+from trialalloc.policy import BRACKET_CACHE_SIZE, index_bracket, pack_priors
 
 ROBUST = {"mixture": [{"weight": 0.8, "alpha": 12, "beta": 28}, {"weight": 0.2}]}
 CASES = [
@@ -117,3 +118,11 @@ def test_pandora_screens_with_a_general_prior():
 def test_a_bad_prior_is_refused_with_its_cause(keys, cause):
     with pytest.raises(InvalidInputError, match=cause):
         protocol(prior=keys)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_bracket_that_needs_no_sweep_holds_any_priors_index(seed):
+    prior, means = random_prior(luck := random.Random(seed))
+    counts, cache = (luck.randrange(200), luck.randrange(200)), np.zeros(BRACKET_CACHE_SIZE)
+    lower, upper = index_bracket(pack_priors([prior]), 0, *counts, 0.7, np.inf, 1.0, cache)
+    assert lower - 1e-9 <= naive.gittins(means, 0.7, *counts) <= upper + 1e-9

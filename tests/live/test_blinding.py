@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from click.testing import CliRunner
 
 import trialalloc
-from helpers import execute, protocol
+from helpers import execute, protocol, quick_trial
 from trialalloc import BlindedError, Trial
 from trialalloc.cli import SECTIONS, main
 
@@ -293,3 +293,31 @@ def test_a_code_says_nothing_of_the_arm():
         agreement = sum((row["code"][place] < "J") == (row["arm"] == "a") for row in rows)
         assert abs(agreement - 200) < 60  # six standard deviations
     engine.dispose()
+
+
+@pytest.mark.parametrize(
+    ("arm", "reason", "withheld"),
+    [
+        ("placebo", "The placebos ran out", True),
+        ("aspirin", "took aspirin300mg", True),
+        ("low-dose", "on LOW DOSE", True),
+        ("安慰剂", "服用安慰剂后退出", True),
+        ("B", "was on B2", True),
+        ("B", "Moved abroad", False),
+    ],
+)
+def test_a_reason_is_withheld_however_it_names_an_arm(arm, reason, withheld):
+    trial = quick_trial("blocks", [arm, "other"], blinded=True)
+    assert (trial.pause(reason=reason).reason != reason) == withheld
+
+
+def test_a_blinded_status_says_where_there_is_a_shortage_but_not_of_what():
+    trial = quick_trial("blocks", "abcd", blinded=True, factors={"site": ["x", "y"]})
+    for arm in "ab":
+        trial.set_available(arm, False, {"site": "x"}, reason="because")
+    assert trial.status().unavailable == [{"where": {"site": "x"}}]
+
+
+def test_an_unblinded_historys_receipt_covers_the_access_to_it():
+    trial = quick_trial("blocks", blinded=True)
+    assert trial.unblinded("audit").history().status.receipt == trial.status().receipt

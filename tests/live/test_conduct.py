@@ -366,3 +366,21 @@ def test_hostile_text_stays_text(cli):
         .to_python()[1]
     )
     assert (first[0], first[3]) == (f"{name}0", "=1+1")
+
+
+def test_someone_put_in_the_wrong_site_is_listed_under_the_right_one():
+    trial = quick_trial("blocks", blinded=True, factors=SITES)
+    code = trial.allocate("P1", {"site": "x"}).code
+    trial.wrong_stratum("P1", {"site": "y"}, **WHY)
+    pharmacy = trial.unblinded("packing")
+    assert [row["code"] for row in pharmacy.dispensing_list({"site": "y"})] == [code]
+    assert pharmacy.dispensing_list({"site": "x"}) == []
+    assert trial.overdue(0)[0].factors == trial.factors_of("P1") == {"site": "y"}
+
+
+@pytest.mark.parametrize("target", ["~/kept.db", "sqlite:///~/kept.db"])
+def test_a_backup_never_writes_into_a_file_however_it_is_named(target, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "kept.db").touch()
+    with pytest.raises(ConflictError, match="never replaces"):
+        quick_trial("equal").backup(target)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from trialalloc.analysis.estimates import Estimates, raw_estimates, weighted_estimates
+from trialalloc.analysis.files import from_records
 from trialalloc.analysis.ledgers import from_history
 from trialalloc.analysis.posterior import posterior_of
 from trialalloc.analysis.significance import Test, preferred, statistic_of, tests_of
-from trialalloc.analysis.subject import Subject, from_records
+from trialalloc.analysis.subject import Subject
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.live.history import AsOf
@@ -62,11 +63,8 @@ def analyse(
             raise InvalidInputError("A ledger is analysed by its own protocol, and has no columns.")
         subject, meanings = from_history(history, chosen == "per-protocol"), {}
     else:
-        if protocol is None or chosen == "per-protocol":
-            raise InvalidInputError(
-                "A file needs the --protocol that made it, and is analysed as it stands."
-            )
-        records, _ = records_of(source, mapped, [design := Protocol.of(protocol)])
+        design = _design_of_file(protocol, mapped, chosen)
+        records, _ = records_of(source, mapped, [design])
         subject, meanings = from_records(records, design), records.meanings
     tests = dict(tests_of(subject, effort))
     estimates: dict[str, Estimates | str] = {
@@ -89,6 +87,21 @@ def analyse(
         left_out={name: why for name, why in (tests | estimates).items() if isinstance(why, str)},
         seed=effort.seed,
     )
+
+
+def _design_of_file(protocol: ProtocolSource | None, columns: Columns, population: str) -> Protocol:
+    # An exported table has lost the amendments, corrections and shortages that reruns need.
+    if protocol is None or not (columns.arm and columns.outcome):
+        raise InvalidInputError(
+            "A file needs the --protocol that made it, and its --arm and --outcome. For a trial "
+            "that trialalloc ran, analyse its database or its bundle, not an exported table."
+        )
+    if population == "per-protocol":
+        raise InvalidInputError(
+            "A file does not say who departed from the protocol, so --population per-protocol "
+            "needs a trial's database or its bundle."
+        )
+    return Protocol.of(protocol)
 
 
 def _cautions(subject: Subject, population: str) -> list[str]:

@@ -12,7 +12,7 @@ from trialalloc.protocol.analysis import EXACT_TESTS
 from trialalloc.simulation.enumeration import obstacle_to_enumerating
 from trialalloc.simulation.exact_tests import MAX_SIZE, ExactNull
 from trialalloc.simulation.measures import ordinary_p_value
-from trialalloc.simulation.rerandomisation import as_seen, enumerated, sampled
+from trialalloc.simulation.rerandomisation import enumerated, observed_extremes, sampled
 from trialalloc.simulation.sharing import Effort
 from trialalloc.statistics.contrasts import extremes
 
@@ -78,7 +78,7 @@ def _rerandomised(subject: Subject, effort: Effort) -> Found:
     except PolicyError as error:
         yield from ((name, str(error)) for name in (RERUN, RERUN_GIVEN_SIZES))
         return
-    seen = as_seen(
+    seen = observed_extremes(
         protocol, statistic_of(subject), subject.stopped_at is not None, subject.selected
     )
     count, sides = reruns.sizes.shape[1], protocol.analysis.sides

@@ -14,8 +14,8 @@ from trialalloc.cli.replaying import show_read
 
 
 @click.command(cls=options.Variadic)
-@click.argument("file", required=False)
-@click.option("--protocol", metavar="FILE", help="The design that made FILE.")
+@click.argument("file", type=options.FILE, required=False)
+@click.option("--protocol", type=options.FILE, help="The design that made FILE.")
 @click.option(
     "--population",
     type=click.Choice(["intention-to-treat", "per-protocol"]),

@@ -25,7 +25,9 @@ def _probability(context: click.Context, option: click.Parameter, given: tuple[s
 
 
 rows = options.stacked(
-    click.option("--mapping", metavar="FILE", help="A TOML file that says what the columns hold."),
+    click.option(
+        "--mapping", type=options.FILE, help="A TOML file that says what the columns hold."
+    ),
     click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the one that fits]"),
     click.option("--where", metavar="CONDITION", help='The rows to keep: "age > 70".'),
     _column("--id", "The participant's id. Any COLUMN can be an expression in SQL."),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -13,8 +14,16 @@ from trialalloc.cli.output import report, report_event
 occurred = click.option("--occurred", metavar="DATE", help="When it happened, as in 2027-03-31.")
 
 
+def _outcome(*words: str) -> Callable[[options.Command], options.Command]:
+    return click.argument(
+        "outcome",
+        metavar="|".join([*words, "NUMBER"]),
+        shell_complete=lambda _, __, begun: [word for word in words if word.startswith(begun)],
+    )
+
+
 @click.command()
-@click.argument("protocol")
+@click.argument("protocol", type=options.FILE)
 @options.stacked(options.database, options.key_file, options.actor, options.as_json)
 def init(protocol: str, db: str, key_file: str | None, actor: str | None, as_json: bool) -> None:
     """Start the trial that a protocol file describes.
@@ -78,19 +87,19 @@ def _report_allocation(
 
 @click.command(cls=options.WithNegatives)
 @click.argument("participant")
-@click.argument("outcome", metavar="success|failure|missing|NUMBER")
+@_outcome("success", "failure", "missing")
 @options.stacked(occurred, options.on_trial)
 def outcome(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
     """Record a participant's outcome.
 
     "missing" means that it will never be known. Until it is recorded, an outcome is pending.
     """
-    _report_outcome(trial, trial.record_outcome(**arguments), as_json)
+    _report_outcome(trial, trial.record_outcome(**arguments), "recorded", as_json)
 
 
 @click.command(cls=options.WithNegatives)
 @click.argument("participant")
-@click.argument("outcome", metavar="success|failure|missing|pending|NUMBER")
+@_outcome("success", "failure", "missing", "pending")
 @options.stacked(occurred, options.reason, options.on_trial)
 def correct(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
     """Correct a recorded outcome, or its date.
@@ -98,13 +107,13 @@ def correct(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
     The old value stays in the log, and past allocations stand. "pending" withdraws an outcome
     that was entered for the wrong person.
     """
-    _report_outcome(trial, trial.correct_outcome(**arguments), as_json)
+    _report_outcome(trial, trial.correct_outcome(**arguments), "corrected", as_json)
 
 
 def _report_outcome(
-    trial: trialalloc.Trial, recorded: trialalloc.RecordedOutcome, as_json: bool
+    trial: trialalloc.Trial, recorded: trialalloc.RecordedOutcome, verb: str, as_json: bool
 ) -> None:
-    note = f"({'already ' * recorded.repeated}recorded in {trial.name})"
+    note = f"({'already recorded' if recorded.repeated else verb} in {trial.name})"
     words = f"{recorded.participant}: {recorded.outcome} {note}\nReceipt: {recorded.receipt}"
     report(recorded, as_json, lambda _: click.echo(words))
 

@@ -25,7 +25,7 @@ scenario = options.stacked(
     click.option("--accrual", type=_NUMBERS, help="Arrivals in a unit of time.  [default: 1]"),
     click.option("--dropout", type=_NUMBERS, help="The chance of a missing outcome."),
     click.option("--drift", type=float, help="What every arm gains by the end of enrolment."),
-    click.option("--scenarios", metavar="FILE", help="A TOML file of scenarios."),
+    click.option("--scenarios", type=options.FILE, help="A TOML file of scenarios."),
     click.option("--exact", is_flag=True, help="Enumerate a two-arm design: no Monte Carlo error."),
 )
 
@@ -37,9 +37,10 @@ def _stated(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 @click.command()
-@click.argument("protocols", nargs=-1, required=True, metavar="PROTOCOL...")
+@click.argument("protocols", nargs=-1, required=True, type=options.FILE, metavar="PROTOCOL...")
 @scenario
 @options.effort(runs=10_000)
+@click.option("--size", type=int, help="Participants.  [default: the protocol's]")
 @click.option(
     "--test",
     type=click.Choice(
@@ -48,7 +49,7 @@ def _stated(arguments: dict[str, Any]) -> dict[str, Any]:
     help="[default: the protocol's, or else the ordinary one]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@click.option("--per-run", "table", metavar="FILE", help="Write each run's results as CSV.")
+@click.option("--per-run", "table", type=options.FILE, help="Write each run's results as CSV.")
 @options.page
 @options.as_json
 def simulate(
@@ -98,7 +99,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
 
 
 @click.command()
-@click.argument("protocol")
+@click.argument("protocol", type=options.FILE)
 @click.option("--null", type=_NUMBERS, help="Common rates or means.  [default: 0.1,0.3,...,0.9]")
 @click.option("--power", type=float, help="Also find the size that has this power in the scenario.")
 @click.option("--max-size", default=2_000, help="The largest size to try.")

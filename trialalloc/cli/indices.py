@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -100,13 +99,11 @@ def normal(as_json: bool, **arguments: Any) -> None:
 @index.command()
 @click.option("--size", type=int, required=True, help="The most successes plus failures.")
 @options.stacked(discount, tolerance(1e-4), with_prior)
-@click.option("--csv", "csv_file", metavar="FILE", help="Write here, not to standard output.")
-@click.option("--plot", metavar="FILE", help="Draw a heat map: .png, .svg or .pdf.")
+@click.option("--csv", "csv_file", type=options.FILE, help="Write here, not to standard output.")
+@click.option("--plot", type=options.FILE, help="Draw a heat map: .png, .svg or .pdf.")
 @options.as_json
 def table(csv_file: str | None, plot: str | None, as_json: bool, **arguments: Any) -> None:
     """The Gittins index of every state, as CSV or a heat map."""
-    if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise click.BadParameter("it must end in .png, .svg or .pdf.", param_hint="--plot")
     require_writable(csv_file, ".csv")
     require_writable(plot, ".png", ".svg", ".pdf")
     found = _computed("gittins_table", arguments)

@@ -83,10 +83,8 @@ def corrections(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
     def show(found: dict[str, list[trialalloc.Correction]]) -> None:
         for each in found["corrections"]:
             change = f"{each.participant} was corrected from {each.previous} to {each.outcome}"
-            seen = ", ".join(each.seen_by) or "nobody"
-            paragraph(
-                f"Event {each.event}: {change}. The old value was known in allocating {seen}."
-            )
+            seen = ", ".join(each.seen_by) or "none"
+            paragraph(f"Event {each.event}: {change}. Allocations that saw the old value: {seen}.")
         if not found["corrections"]:
             click.echo("No outcome has been corrected.")
 
@@ -138,7 +136,7 @@ def show_explanation(why: trialalloc.Explanation) -> None:
     help="A receipt kept from an earlier command. Only these can reveal a restored backup.",
 )
 @click.option("--complete", is_flag=True, help="Fail if anything could not be checked.")
-@click.argument("bundle", required=False)
+@click.argument("bundle", type=options.FILE, required=False)
 @options.stacked(options.unblinded, options.database, options.trial_name, options.key_file)
 @options.stacked(options.actor, options.as_json)
 def verify(

@@ -42,7 +42,7 @@ available = _availability("available", "Offer a withheld arm again.")
 
 
 @click.command()
-@click.argument("protocol", required=False)
+@click.argument("protocol", type=options.FILE, required=False)
 @click.option(
     "--outcome-driven/--planned",
     default=None,

@@ -16,18 +16,23 @@ from trialalloc.errors import TrialallocError
 
 Command = Callable[..., None]
 
+# For the shell to complete. Whatever reads the file says what is wrong with it.
+FILE = click.Path(readable=False)
+FILE.name = "file"
+
 database = click.option(
     "--db",
     envvar="TRIALALLOC_DB",
     show_envvar=True,
     default="trialalloc.db",
+    type=FILE,
     metavar="PATH|URL",
     help="A SQLite file, or a SQLAlchemy URL.",
 )
 actor = click.option("--actor", metavar="NAME", help="Who the log names.  [default: login name]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 trial_name = click.option("--trial", metavar="NAME", help="Needed if the database holds several.")
-key_file = click.option("--key-file", metavar="FILE", help="If the secret is kept partly outside.")
+key_file = click.option("--key-file", type=FILE, help="If the secret is kept partly outside.")
 reason = click.option("--reason", required=True, help="Why, for the log.")
 unblinded = click.option(
     "--unblinded", metavar="REASON", help="See the arms of a blinded trial. This is logged."
@@ -36,7 +41,7 @@ as_of = click.option(
     "--as-of", metavar="EVENT|DATE", help="An event's number or receipt, or a date."
 )
 yes = click.option("--yes", is_flag=True, help="Accept the preview without being asked.")
-page = click.option("--report", "page", metavar="FILE", help="Write a self-contained HTML report.")
+page = click.option("--report", "page", type=FILE, help="Write a self-contained HTML report.")
 
 
 def policy_names(_: click.Context, __: click.Parameter, begun: str) -> list[str]:

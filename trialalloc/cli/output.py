@@ -37,14 +37,13 @@ def confirmed(yes: bool, as_json: bool) -> bool:
 
 
 def require_writable(file: str | None, *suffixes: str, unless: str | None = None) -> None:
-    """Refuse before the work, not after it. Only a file of the same kind is ever replaced, and
-    not if it is the input, `unless`."""
+    """Refuse before the work, not after it. The input, `unless`, is never replaced."""
     if file and unless and Path(file).resolve() == Path(unless).resolve():
         raise click.ClickException(f"{file} is the file being read. Write to another.")
     if file and not Path(file).parent.is_dir():
         raise click.ClickException(f"Cannot write {file}: there is no such folder.")
-    if file and Path(file).is_file() and Path(file).suffix.lower() not in suffixes:
-        raise click.ClickException(f"{file} exists, and is not a {suffixes[0]} file to replace.")
+    if file and Path(file).suffix.lower() not in suffixes:
+        raise click.ClickException(f"Cannot write {file}: it must end in {' or '.join(suffixes)}.")
 
 
 @contextmanager
@@ -56,8 +55,10 @@ def writing(file: str) -> Iterator[None]:
 
 
 def write_page(file: str, html: str) -> None:
-    with writing(file):
-        Path(file).write_text(html, encoding="utf-8")
+    from trialalloc.records.writing import replacing
+
+    with replacing(file) as output:
+        output.write(html.encode())
 
 
 def paragraph(text: str, indent: str = "", hanging: str = "") -> None:

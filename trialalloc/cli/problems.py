@@ -22,7 +22,7 @@ def _exact(indices: object) -> dict[str, Any]:
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, type=options.FILE, metavar="FILE...")
 @click.option("--discount", type=float, required=True, help="From 0 to 0.99999.")
 @click.option(
     "--start", multiple=True, metavar="STATE", help="For each file.  [default: its first]"

@@ -18,7 +18,7 @@ STEPS_SHOWN = 30
 
 
 @click.command(cls=options.Variadic)
-@click.argument("file")
+@click.argument("file", type=options.FILE)
 @click.option(
     "--policy",
     multiple=True,
@@ -27,7 +27,13 @@ STEPS_SHOWN = 30
     help="Policies to replay.",
 )
 @setting
-@click.option("--protocol", multiple=True, metavar="FILE...", help="Whole protocols to replay.")
+@click.option(
+    "--protocol",
+    multiple=True,
+    type=options.FILE,
+    metavar="FILE...",
+    help="Whole protocols to replay.",
+)
 @columns.records
 @click.option("--sd", type=float, help="A measured outcome's sd, if that is known.")
 @click.option("--control", metavar="ARM", help="What tests compare with.  [default: the first]")
@@ -39,7 +45,7 @@ STEPS_SHOWN = 30
 @click.option("--size", type=int, help="Of the replayed trial.  [default: all that is supported]")
 @options.effort(runs=1_000)
 @click.option("--bootstrap", default=200, help="Samples behind the intervals; 0 for none.")
-@click.option("--trace", metavar="FILE", help="Write each design's first run, as CSV or xlsx.")
+@click.option("--trace", type=options.FILE, help="Write each design's first run, as CSV or xlsx.")
 @options.stacked(
     options.page, options.trial_name, options.unblinded, options.actor, options.as_json
 )

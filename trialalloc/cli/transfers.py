@@ -17,7 +17,7 @@ SHOWN = 20
 
 
 @click.command("import-outcomes", cls=options.Variadic)
-@click.argument("source", metavar="FILE")
+@click.argument("source", type=options.FILE, metavar="FILE")
 @options.stacked(columns.rows, columns.outcomes)
 @click.option("--correct", is_flag=True, help="Record conflicting outcomes as corrections.")
 @click.option("--skip-unknown", is_flag=True, help="Pass over ids that are not in the trial.")
@@ -31,7 +31,7 @@ def import_outcomes(trial: trialalloc.Trial, **arguments: Any) -> None:
 
 
 @click.command("import-allocations", cls=options.Variadic)
-@click.argument("source", metavar="FILE")
+@click.argument("source", type=options.FILE, metavar="FILE")
 @options.stacked(columns.rows, columns.allocations)
 @options.stacked(options.reason, options.yes, options.on_trial_unblinded)
 def import_allocations(trial: trialalloc.Trial, **arguments: Any) -> None:
@@ -54,6 +54,8 @@ def _import(
         blocked = (preview.conflicting and not arguments.get("correct")) or (
             preview.unknown and not arguments.get("skip_unknown")
         )
+        if blocked and as_json:  # the refusal that follows names only a few
+            report(preview, as_json, print)
         agreed = (
             bool(blocked) or not (preview.new or preview.conflicting) or confirmed(yes, as_json)
         )
@@ -77,13 +79,13 @@ def _show_preview(preview: trialalloc.Import) -> None:
     for name, difference in list(preview.conflicting.items())[:SHOWN]:
         click.echo(f"    {name}: {difference}")
     if len(preview.conflicting) > SHOWN:
-        click.echo("    ... --json, without --yes, lists them all.")
+        click.echo("    ... --json lists them all.")
     unknown = f" ({listed(preview.unknown)})" * bool(preview.unknown)
     click.echo(f"Unknown:      {len(preview.unknown):,}{unknown}")
 
 
 @click.command()
-@click.argument("file", required=False)
+@click.argument("file", type=options.FILE, required=False)
 @options.stacked(options.as_of, options.on_trial_unblinded)
 def export(
     trial: trialalloc.Trial, file: str | None, as_of: str | None, as_json: bool, **_: Any
@@ -119,7 +121,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
 
 
 @click.command()
-@click.argument("target", metavar="FILE|URL")
+@click.argument("target", type=options.FILE, metavar="FILE|URL")
 @options.on_trial_unblinded
 def backup(trial: trialalloc.Trial, target: str, actor: str | None, as_json: bool) -> None:
     """Copy the trial to a new database, while it runs."""
@@ -129,7 +131,7 @@ def backup(trial: trialalloc.Trial, target: str, actor: str | None, as_json: boo
 
 
 @click.command("report")
-@click.argument("file")
+@click.argument("file", type=options.FILE)
 @click.option("--closed", is_flag=True, help="By arm, for a closed session.  [default: pooled]")
 @options.stacked(options.as_of, options.on_trial_unblinded)
 def trial_report(

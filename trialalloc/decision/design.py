@@ -141,6 +141,10 @@ class Design:
             source = getattr(inspect.getmodule(self.policy.decide), "__file__", None)
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == source]
             place = f" (in {frames[-1].name}, {source}, line {frames[-1].lineno})" if frames else ""
+            if isinstance(error, IndexError) and not frames:  # compiled code cannot say where
+                place = (
+                    ". Check the sizes of its memory and scratch, or take @kernel off to see where."
+                )
             raise PolicyError(
                 f"The policy {name} raised {type(error).__name__}: {error}{place}"
             ) from error

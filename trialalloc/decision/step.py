@@ -8,7 +8,7 @@ from trialalloc.compiled import shared_source
 from trialalloc.decision.passing import Width
 from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, View
 
-# Raise this whenever a change here could alter a decision, and keep the old rules for `verify`.
+# Raise this whenever a change here could alter a decision.
 RULES_REVISION = 1
 
 NOT_A_VERDICT = -1

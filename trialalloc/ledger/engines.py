@@ -32,10 +32,15 @@ def url_of(target: object) -> sa.URL:
         ) from None
 
 
+def file_of(url: sa.URL) -> Path | None:
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        return None
+    return Path(str(url.database)).expanduser().absolute()
+
+
 def sqlite_engine(url: sa.URL, create: bool) -> sa.Engine:
-    if not url.database or url.database == ":memory:":
+    if (path := file_of(url)) is None:
         raise DatabaseError("A trial needs a database file, or its record would be lost.")
-    path = Path(url.database).expanduser().absolute()
     try:
         if create and not path.exists():
             path.touch(mode=0o600)  # it will hold the secret

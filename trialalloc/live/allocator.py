@@ -47,11 +47,8 @@ class Allocator:
     ) -> Event:
         state, factors, number = store.state, request["factors"], store.state.allocated + 1
         refusal = f"{quoted(request['participant'])} was not allocated:"
-        barred = state.short_of(factors).union(request["unavailable"])
-        if (
-            len(set(state.offered(self.charter.protocol)) - barred)
-            < 1 + self.charter.protocol.blinded
-        ):
+        barred = state.barred(request)
+        if not state.has_choice(self.charter.protocol, barred):
             blind = ", since a blinded trial needs two" * self.charter.protocol.blinded
             raise WaitError(f"{refusal} too few arms are available to them{blind}.")
         if decider.has_memory:

@@ -95,7 +95,7 @@ def _continuing(old: Protocol, new: Protocol) -> Protocol:
 def _require_room(new: Protocol, old: Protocol, state: State) -> None:
     if new.size < state.allocated and new.size != old.size:
         raise ConflictError(f"The size cannot be below the {state.allocated:,} already allocated.")
-    if not state.ending and len(state.offered(new)) < 1 + new.blinded:
+    if not state.ending and not state.has_choice(new):
         raise ConflictError("Too few arms would be left to allocate to. Close the trial instead.")
 
 

@@ -1,9 +1,10 @@
 """What a blinded view shows. These are lists of what is shown, so anything new is hidden."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
-from trialalloc.ledger.events import Event
+from trialalloc.ledger.events import Event, canonical
 from trialalloc.live import kinds
 from trialalloc.live.results import Status
 from trialalloc.protocol import Protocol
@@ -67,10 +68,13 @@ def blinded_event(event: Event, protocol: Protocol) -> Event:
 
 
 def _names_an_arm(text: str, protocol: Protocol) -> bool:
-    def spaced(words: str) -> str:
-        return f" {' '.join(''.join(c if c.isalnum() else ' ' for c in fold(words)).split())} "
+    """Inside a word too, as in "placebos"; but a short name, such as "A", must stand alone."""
 
-    return any(spaced(arm) in spaced(text) for arm in protocol.arms)
+    def pattern(arm: str) -> str:
+        name = r"[\W_]*".join(re.findall(r"[^\W_]+", arm)) or re.escape(arm)
+        return rf"(?<![^\W\d_]){name}(?![^\W\d_])" if len(arm) < 4 and arm.isascii() else name
+
+    return any(re.search(pattern(fold(arm)), fold(text)) for arm in protocol.arms)
 
 
 def blinded_row(row: dict[str, Any]) -> dict[str, Any]:
@@ -78,4 +82,9 @@ def blinded_row(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def blinded_status(status: Status) -> Status:
-    return Status(**{name: getattr(status, name) for name in _STATUS})
+    # Each place once, so as not to say how many arms it lacks.
+    places = {
+        canonical(each["where"]): {"where": each["where"]} for each in status.unavailable or ()
+    }
+    shown = {name: getattr(status, name) for name in _STATUS}
+    return Status(**shown, unavailable=list(places.values()) or None)

@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from trialalloc.errors import ConflictError, InvalidInputError
-from trialalloc.ledger import chain, schema, tables
+from trialalloc.ledger import chain, engines, schema, tables
 from trialalloc.ledger.bundle import write_bundle
 from trialalloc.ledger.database import Database
 from trialalloc.ledger.events import Head
@@ -18,6 +18,7 @@ from trialalloc.live.core import clean_actor
 from trialalloc.live.history import AsOf
 from trialalloc.live.inspection import Inspection
 from trialalloc.live.snapshot import Snapshot
+from trialalloc.live.state import OVER
 from trialalloc.live.store import Store
 from trialalloc.records.writing import replacing, write_table
 from trialalloc.text import match, one_of
@@ -41,7 +42,7 @@ class Copying(Inspection):
             self._sees_arms("bundle")
             stored, secret = Snapshot.take(self._database, self.name), None
             (totals,) = stored.tables[tables.trials]
-            if json.loads(totals.state)["phase"] in (kinds.CLOSED, kinds.LOCKED):
+            if json.loads(totals.state)["phase"] in OVER:
                 with self._store(None) as store:
                     secret = self._secret(store).revealed()
             write_bundle(output, self.name, stored.last, secret, stored.events())
@@ -51,14 +52,13 @@ class Copying(Inspection):
         self, target: str | os.PathLike[str] | sa.URL | sa.Engine, *, actor: str | None = None
     ) -> str:
         """Copy the trial, as it stands at one moment, into a new SQLite file or another database.
-        Others can go on writing. The copy is paused. Returns the receipt of the last event copied.
+        Others can go on writing. A copy that could enrol is paused.
+
+        Returns the receipt of the last event copied.
         """
         self._require_access("a backup")
-        if (
-            isinstance(target, str | os.PathLike)
-            and "://" not in str(target)
-            and Path(target).exists()
-        ):
+        file = None if isinstance(target, sa.Engine) else engines.file_of(engines.url_of(target))
+        if file and file.exists():
             raise ConflictError(f"{target} exists. A backup never replaces a file.")
         copy = Database(target, create=True)
         self._sees_arms("backup")

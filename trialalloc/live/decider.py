@@ -17,7 +17,7 @@ from trialalloc.ledger.secret import Secret
 from trialalloc.live.participant import Participant
 from trialalloc.live.state import State
 from trialalloc.live.store import Memory
-from trialalloc.live.tallies import as_seen
+from trialalloc.live.tallies import as_arm_row
 from trialalloc.policy import ASSIGNED, MISSING, OBSERVED, Advice, Fact, View
 from trialalloc.protocol import outcomes
 
@@ -110,7 +110,7 @@ class Decider:
         if within_batch(rules, number):
             counts = state.batches.get(state.stratum(factors), counts)
         for arm, k in self._arms.items():
-            self._rows[k] = (*as_seen(counts[arm], self._sign), arm in available)
+            self._rows[k] = (*as_arm_row(counts[arm], self._sign), arm in available)
         blank = self._view
         if self._levels:
             self._fill_margins(state)

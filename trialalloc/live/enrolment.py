@@ -60,25 +60,10 @@ class Enrolment(Looking):
         with suppress(PolicyError):  # a retry needs no policy; for others it is raised below
             self._allocator(self._charter)  # any compiling happens before the lock is taken
         try:
-            with self._writing(actor) as store:
-                protocol = store.charter.protocol
-                request = {
-                    "participant": participant,
-                    "factors": protocol.levels_of(factors or {}),
-                    "unavailable": sorted(set(map(protocol.arm_name, barred))),
-                }
-                earlier = store.find(participant)
-                event = (
-                    _repeat(store, earlier, request)
-                    if earlier
-                    else self._decide(store, request, reason)
-                )
+            return self._allocate(participant, factors, barred, reason, actor)
         except _PolicyFailedError as failure:
             error = failure.args[0]
-        else:
-            if event is None or event.kind == kinds.STOPPED:  # only now is the stop committed
-                raise self._why_closed(store) or AssertionError
-            return self._allocation(event, repeated=earlier is not None)
+        # Outside the handler, or the withheld error would travel as this one's context.
         if self._charter.protocol.blinded and not self._sees_arms("a policy's failure"):
             raise PolicyError(
                 "The policy failed, and nobody was allocated. The details could unblind: someone "
@@ -116,6 +101,24 @@ class Enrolment(Looking):
                     event.data[k] != details[k] for k in ("factors", "arm", "at")
                 ):
                     raise _stands(event)
+        return self._allocation(event, repeated=earlier is not None)
+
+    def _allocate(
+        self, name: str, factors: Factors, barred: list[str], reason: str | None, actor: str | None
+    ) -> Allocation:
+        with self._writing(actor) as store:
+            protocol = store.charter.protocol
+            request = {
+                "participant": name,
+                "factors": protocol.levels_of(factors or {}),
+                "unavailable": sorted(set(map(protocol.arm_name, barred))),
+            }
+            if earlier := store.find(name):
+                event: Event | None = _repeat(store, earlier, request)
+            else:
+                event = self._decide(store, request, reason)
+        if event is None or event.kind == kinds.STOPPED:  # only now is the stop committed
+            raise self._why_closed(store) or AssertionError
         return self._allocation(event, repeated=earlier is not None)
 
     def _enter(self, store: Store, details: dict[str, Any], reason: str | None) -> Event:

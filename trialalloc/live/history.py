@@ -13,7 +13,7 @@ from trialalloc.live import kinds
 from trialalloc.live.blinding import blinded_event, blinded_row, blinded_status
 from trialalloc.live.dates import moment_of
 from trialalloc.live.participant import Participant
-from trialalloc.live.results import Correction, Status
+from trialalloc.live.results import Status
 from trialalloc.live.state import Fold
 from trialalloc.live.status import status_of
 from trialalloc.protocol import Protocol
@@ -75,7 +75,7 @@ def _row(person: Participant, events: list[Event], protocol: Protocol) -> dict[s
     flags, is_known = person.flags, person.outcome not in (MISSING, PENDING)
     chances = events[person.allocated_in - 1].data.get("decision", {}).get("probabilities")
     report = events[person.outcome_in - 1] if person.outcome_in else None
-    truth = flags.get(kinds.RESTRATIFIED, {"factors": person.factors})["factors"]
+    truth = person.true_factors
     outcome: Any = (
         float(person.outcome) if is_known and protocol.outcome.is_normal else person.outcome
     )
@@ -108,40 +108,3 @@ def _row(person: Participant, events: list[Event], protocol: Protocol) -> dict[s
         "allocation_event": person.allocated_in,
         "outcome_event": person.outcome_in if is_reported else None,
     }
-
-
-def corrections(events: Iterable[Event]) -> list[Correction]:
-    """Each with the participants whose allocation the policy decided on the earlier value."""
-    fold, found = Fold(), []
-    heard_from: dict[str, int] = {}  # the event since which the policy has had each one's value
-    spans: list[tuple[int, int, dict[str, str]]] = []
-    decisions: list[tuple[int, list[str], dict[str, Any]]] = []
-    batches: dict[str, tuple[int, Any]] = {}
-    for event in events:
-        person, rewrites = fold.add(event)
-        if person is None:
-            continue
-        if event.kind == kinds.ALLOCATED and event.data["decision"]["policy_probabilities"]:
-            counts, stratum = event.data["decision"]["counts"], fold.state.stratum(person.factors)
-            if stratum not in batches or batches[stratum][1] != counts:  # so a new batch has begun
-                batches[stratum] = event.sequence, counts
-            decisions.append((batches[stratum][0], fold.state.within, event.data))
-        if event.kind == kinds.CORRECTED and event.data["outcome"] != event.data["previous"]:
-            since = heard_from[person.key] if rewrites else event.sequence
-            spans.append((since, event.sequence, person.factors))
-            found.append(
-                (person.participant, event.sequence, event.data["previous"], person.outcome)
-            )
-        if rewrites or person.heard_in == event.sequence:
-            heard_from[person.key] = event.sequence
-    return [
-        Correction(
-            *correction,
-            seen_by=[
-                data["participant"]
-                for as_of, within, data in decisions
-                if start < as_of < end and all(data["factors"][f] == levels[f] for f in within)
-            ],
-        )
-        for correction, (start, end, levels) in zip(found, spans, strict=True)
-    ]

@@ -11,7 +11,8 @@ from trialalloc.live import kinds
 from trialalloc.live.blinding import blinded_event, blinded_status
 from trialalloc.live.charter import Charter
 from trialalloc.live.core import Core, clean_reason
-from trialalloc.live.history import AsOf, History, corrections, up_to
+from trialalloc.live.corrections import corrections
+from trialalloc.live.history import AsOf, History, up_to
 from trialalloc.live.results import Correction, Overdue, Status, Unblinding
 from trialalloc.live.status import overdue, status_of
 from trialalloc.live.store import clean_id
@@ -53,8 +54,11 @@ class Inspection(Core):
         self._require_committed()
         if by_arm:
             self._require_access(f"this {purpose}")
-        history = History.of(up_to(self._events(), as_of), is_current=as_of is None)
-        return history if by_arm is not False and self._sees_arms(purpose) else history.pooled()
+        # A bad `as_of` is refused before any access is logged.
+        earlier = None if as_of is None else History.of(up_to(self._events(), as_of), False)
+        sees_arms = by_arm is not False and self._sees_arms(purpose)
+        history = earlier or History.of(self._events())
+        return history if sees_arms else history.pooled()
 
     def overdue(self, days: float | None = None) -> list[Overdue]:
         """Those still pending after `days`, or else after the protocol's `due_days`."""
@@ -65,10 +69,10 @@ class Inspection(Core):
             return overdue(store.waiting(), days, datetime.now(UTC))
 
     def factors_of(self, participant: str) -> dict[str, str] | None:
-        """The levels at which someone was allocated; None if they have not been."""
+        """Someone's levels, after any `wrong_stratum`; None if they have not been allocated."""
         with self._store(None) as store:
             person = store.find(clean_id(participant))
-        return None if person is None else person.factors
+        return None if person is None else person.true_factors
 
     def corrections(self) -> list[Correction]:
         """Each corrected outcome, with the allocations that were decided on its earlier value."""
@@ -116,9 +120,9 @@ class Inspection(Core):
             levels = store.charter.protocol.levels_of(where or {}, otherwise={}).items()
             people = sorted(store.everyone(), key=lambda person: person.number)
         return [
-            {"code": p.code, "arm": p.arm, **{f"factor_{k}": v for k, v in p.factors.items()}}
+            {"code": p.code, "arm": p.arm, **{f"factor_{k}": v for k, v in p.true_factors.items()}}
             for p in people
-            if levels <= p.factors.items()
+            if levels <= p.true_factors.items()
         ]
 
     def verify(self, receipts: Iterable[str] = ()) -> "Verification":

@@ -5,7 +5,7 @@ from typing import Any
 
 from trialalloc.decision.looks import ENDINGS, GO_ON, looks_of, take_look
 from trialalloc.live.state import State
-from trialalloc.live.tallies import as_seen
+from trialalloc.live.tallies import as_arm_row
 from trialalloc.protocol import Protocol
 
 _JUDGED_ON = {"superiority": "best", "futility": "futile", "equivalence": "equivalent"}
@@ -17,7 +17,7 @@ def findings(protocol: Protocol, state: State) -> dict[str, Any]:
     looks = looks_of(protocol)
     known, offered = state.known_overall(), state.offered(protocol)
     for k, arm in enumerate(protocol.arms):
-        looks.arms[k] = (*as_seen(known[arm], protocol.outcome.sign), arm in offered)
+        looks.arms[k] = (*as_arm_row(known[arm], protocol.outcome.sign), arm in offered)
     ending, winner = take_look(looks)
     names = _JUDGED_ON | ({"superiority": "better than control"} if looks.control >= 0 else {})
     kept = dict(zip(protocol.arms, looks.arms["available"], strict=True))

@@ -64,9 +64,8 @@ class Mistakes(Core):
         """Record the true levels of some factors. The policy keeps those that it was given."""
         with self._writing(actor) as store:
             person = store.require(participant)
-            known = person.flags.get(kinds.RESTRATIFIED, {"factors": person.factors})["factors"]
-            levels = store.charter.protocol.levels_of(factors, otherwise=known)
-            if levels == known:
+            levels = store.charter.protocol.levels_of(factors, otherwise=person.true_factors)
+            if levels == person.true_factors:
                 raise ConflictError(f"Those are already {person.participant}'s levels.")
             return self._note(
                 kinds.RESTRATIFIED, {"factors": levels}, reason, store, subject=person

@@ -32,6 +32,10 @@ class Participant(NamedTuple):
         return _heard(self.outcome, self.flags)
 
     @property
+    def true_factors(self) -> dict[str, str]:
+        return dict(self.flags.get(kinds.RESTRATIFIED, {}).get("factors", self.factors))
+
+    @property
     def is_analysed(self) -> bool:
         return bool(self.flags.get(kinds.IN_ERROR, {}).get("analysed", True))
 

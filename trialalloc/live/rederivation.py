@@ -46,13 +46,8 @@ class Rederivation:
         person, rewrites = self.fold.add(event)
         if person:
             self._unseen[person.key] = person
-            is_new = event.kind in kinds.ENROLMENTS
-            if (
-                is_new
-                and self._secret
-                and person.code != self._secret.code(person.number, person.key)
-            ):
-                self._fail("draws", event, "its code does not follow from the secret")
+            if event.kind in kinds.ENROLMENTS:
+                self._check_code(event, person)
         if rewrites:
             self.memory_is_stored = False
         elif is_decision:
@@ -88,6 +83,10 @@ class Rederivation:
         if not _agree(event.data, expected, PROBABILITY_TOLERANCE):
             self._fail("derivation", event, "it does not follow from the stopping rules")
 
+    def _check_code(self, event: Event, person: Participant) -> None:
+        if self._secret and person.code != self._secret.code(person.number, person.participant):
+            self._fail("draws", event, "its code does not follow from the secret")
+
     def _check_draw(self, event: Event) -> None:
         data, decision = event.data, event.data["decision"]
         if arm_of(decision) != data["arm"]:
@@ -113,7 +112,7 @@ class Rederivation:
             self._fail("derivation", event, "its arms are not the protocol's")
         if self.decider:
             stops, purposes = event.kind == kinds.STOPPED, self.decider.design.prepared.uniforms
-            barred = () if stops else state.short_of(factors).union(event.data["unavailable"])
+            barred = () if stops else state.barred(event.data)
             uniforms = [decision["policy_uniforms"][purpose] for purpose in purposes]
             verdict, grounds = self.decider.decide(state, factors, uniforms, barred)
             if verdict != (STOP if stops else ALLOCATE):

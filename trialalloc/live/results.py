@@ -69,19 +69,15 @@ class Status:
     factors: dict[str, dict[str, int]]  # participants, by factor and level
     look_due: bool
     receipt: str
-    # A blinded view has none of the rest.
+    # Each an `arm`, and `where`. A blinded view has only `where`, and none of the later fields.
+    unavailable: list[dict[str, Any]] | None = field(default=None, metadata=ABSENT_IF_NONE)
     arms: dict[str, Tally] | None = field(default=None, metadata=ABSENT_IF_NONE)
-    selected: str | None = field(default=None, metadata=ABSENT_IF_NONE)  # when enrolment ended
-    ending: str | None = field(
-        default=None, metadata=ABSENT_IF_NONE
-    )  # why: "selection" by the policy, or what a look found
     dropped: list[str] | None = field(default=None, metadata=ABSENT_IF_NONE)
-    unavailable: list[dict[str, Any]] | None = field(
-        default=None, metadata=ABSENT_IF_NONE
-    )  # each an `arm`, and `where`
-    advice: dict[str, Any] | None = field(
-        default=None, metadata=ABSENT_IF_NONE
-    )  # from a look: drop, ending and arm
+    # Why enrolment ended: "selection" by the policy, or what a look found. And on which arm.
+    ending: str | None = field(default=None, metadata=ABSENT_IF_NONE)
+    selected: str | None = field(default=None, metadata=ABSENT_IF_NONE)
+    # From a look, until it is decided: drop, ending and arm.
+    advice: dict[str, Any] | None = field(default=None, metadata=ABSENT_IF_NONE)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from trialalloc.protocol import Protocol
 from trialalloc.text import fold
 
 OPEN: Final = "open"
+OVER: Final = (kinds.CLOSED, kinds.LOCKED)  # nobody can be allocated again
 # For each event: the phases in which it can come, and the one that it begins.
 PHASES: dict[str, tuple[tuple[str, ...], str]] = {
     kinds.PAUSED: ((OPEN,), kinds.PAUSED),
@@ -65,9 +66,15 @@ class State:
         arms = zip(protocol.arms, protocol.open_arms, strict=True)
         return [arm for arm, is_open in arms if is_open and arm not in self.dropped]
 
-    def short_of(self, factors: Mapping[str, str]) -> set[str]:
-        """The arms that are, for now, not available to someone with these levels."""
-        return {s["arm"] for s in self.shortages if s["where"].items() <= factors.items()}
+    def barred(self, request: Mapping[str, Any]) -> set[str]:
+        """The arms that are `unavailable` to someone, or in short supply at their `factors`."""
+        levels = request["factors"].items()
+        short = {each["arm"] for each in self.shortages if each["where"].items() <= levels}
+        return short.union(request.get("unavailable", ()))
+
+    def has_choice(self, protocol: Protocol, barred: Iterable[str] = ()) -> bool:
+        """A blinded trial needs two arms, or anyone who knew of the shortage would know the arm."""
+        return len(set(self.offered(protocol)).difference(barred)) >= 1 + protocol.blinded
 
     def is_look_due(self, protocol: Protocol) -> bool:
         if not protocol.stopping or self.ending or self.phase == kinds.LOCKED:

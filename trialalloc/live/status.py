@@ -57,7 +57,7 @@ def overdue(people: Iterable[Participant], days: float, now: datetime) -> list[O
         if person.outcome == PENDING
     )
     return [
-        Overdue(person.participant, person.factors, person.allocated_at, int(wait))
+        Overdue(person.participant, person.true_factors, person.allocated_at, int(wait))
         for person, wait in waits
         if wait > days
     ]

@@ -54,7 +54,7 @@ def summary(totals: Totals) -> dict[str, Any]:
     )
 
 
-def as_seen(arm: dict[str, Any], sign: float) -> tuple[float, ...]:
+def as_arm_row(arm: dict[str, Any], sign: float) -> tuple[float, ...]:
     """An arm's summary as kernels read it, in the order of ARM's fields."""
     if "mean" in arm:
         successes, failures, observed = 0, 0, arm["observed"]

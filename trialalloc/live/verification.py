@@ -1,7 +1,7 @@
 """Verifying a trial: its chain, its projections, its draws and the derivation of its decisions."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,15 +13,18 @@ from trialalloc.ledger.bundle import Bundle
 from trialalloc.ledger.database import Database
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.secret import NO_KEY, KeyFile, Secret, read_key
-from trialalloc.live import kinds
 from trialalloc.live.projections import projection_problems
 from trialalloc.live.rederivation import Rederivation
 from trialalloc.live.snapshot import Snapshot
+from trialalloc.live.state import OVER
 from trialalloc.live.tokens import follow_tokens
 
 CHECKS = ("chain", "projections", "draws", "derivation")
 MAX_PROBLEMS = 10  # for each check: one early fault can spoil every later event
 SEALED = "The draws were not checked against the secret, which joins a bundle only once the trial is closed."  # noqa: E501
+
+# Given whether the trial is keyed: its secret, or why that cannot be had, or None if it is damaged.
+SecretFinder = Callable[[bool], Secret | str | None]
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def verify_bundle(file: str | os.PathLike[str], receipts: Iterable[str] = ()) ->
     inquiry = _Inquiry(bundle.trial, receipts, in_detail=False)
     secret = SEALED if bundle.secret is None else Secret(bundle.trial, bundle.secret)
     rerun = inquiry.follow(bundle.rows(), lambda _: secret, bundle.events)
-    if rerun and bundle.secret is None and rerun.fold.state.phase in (kinds.CLOSED, kinds.LOCKED):
+    if rerun and bundle.secret is None and rerun.fold.state.phase in OVER:
         inquiry.problems["draws"].append("The trial is closed, but its secret has been taken out.")
     return inquiry.verdict(projections=Check("not applicable", ["A bundle holds only the events."]))
 
@@ -90,7 +93,7 @@ class _Inquiry:
         self._add(check, f"{place}: {problem}.")
 
     def follow(
-        self, rows: Iterable[chain.Row], secret_for: Any, expected: object
+        self, rows: Iterable[chain.Row], secret_for: SecretFinder, expected: object
     ) -> Rederivation | None:
         """Check each event. Returns what they add up to, if they could all be followed."""
         rerun, halted = None, ""
@@ -133,7 +136,7 @@ class _Inquiry:
             **checks,
         )
 
-    def _begin(self, created: Event, secret_for: Any) -> Rederivation:
+    def _begin(self, created: Event, secret_for: SecretFinder) -> Rederivation:
         self._in_detail |= created.data["protocol"]["blinded"] is False
         secret = secret_for(created.data["keyed"])
         if isinstance(secret, str):

@@ -111,7 +111,8 @@ def status_in_words(status: Any) -> list[str]:
     if status.dropped:
         lines += [f"Dropped: {', '.join(status.dropped)}."]
     for shortage in status.unavailable or ():
-        lines += [f"Unavailable {levels_in_words(shortage['where'])}: {shortage['arm']}."]
+        arm = shortage.get("arm", "at least one arm")
+        lines += [f"Unavailable {levels_in_words(shortage['where'])}: {arm}."]
     if status.advice and not status.ending:
         lines += [f"Awaiting a decision (trialalloc decide): {advice_in_words(status.advice)}."]
     if status.look_due:

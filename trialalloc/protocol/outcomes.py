@@ -15,6 +15,7 @@ SUCCESS: Final = "success"
 FAILURE: Final = "failure"
 MISSING: Final = "missing"  # will never be known
 PENDING: Final = "pending"  # is not known yet
+VALUES: Final = {SUCCESS: 1.0, FAILURE: 0.0, MISSING: math.nan, PENDING: math.nan}
 
 MAX_MAGNITUDE = 1e15
 MISSING_CODES = (-99, -999, -9999)
@@ -94,13 +95,14 @@ class OutcomeKind(Section):
                 f'{number:g} looks like a missing code. Record "missing", or, if it was really '
                 f"measured, write it as {number:g}e0."
             )
-        if (self.lowest is not None and number < self.lowest) or (
-            self.highest is not None and number > self.highest
-        ):
-            raise InvalidInputError(f"{number:g} is outside the protocol's lowest and highest.")
+        if self.lowest is not None and number < self.lowest:
+            raise InvalidInputError(f"{number:g} is below the protocol's lowest, {self.lowest:g}.")
+        if self.highest is not None and number > self.highest:
+            raise InvalidInputError(
+                f"{number:g} is above the protocol's highest, {self.highest:g}."
+            )
         return repr(number + 0.0)
 
     def value(self, outcome: str) -> float:
         """As a policy sees it; NaN if it is not known."""
-        words = {SUCCESS: 1.0, FAILURE: 0.0, MISSING: math.nan, PENDING: math.nan}
-        return words[outcome] if outcome in words else self.sign * float(outcome)
+        return VALUES[outcome] if outcome in VALUES else self.sign * float(outcome)

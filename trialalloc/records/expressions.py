@@ -40,13 +40,13 @@ def columns_in(formula: str) -> list[str]:
         return [formula]
 
 
-def derive(sheet: Sheet, name: str, formula: str, missing: Collection[str] = ()) -> Sheet:
+def derive(sheet: Sheet, name: str, formula: str, missing: Collection[str], option: str) -> Sheet:
     """Add the column `name`. In an expression, a cell that is blank or among `missing` counts as
     empty, unless the expression itself mentions that value."""
     roots = [] if match(formula, sheet.header) else list(dict.fromkeys(columns_in(formula)[1:]))
     is_whole = roots and all(match(root, sheet.header) for root in roots)
     if not is_whole and (match(formula, sheet.header) or not _OPERATES.search(formula)):
-        column = sheet.column(formula)
+        column = sheet.column(formula, f" for {option}")
         return sheet.adding(name, sheet.cells[column], sheet.labels.get(column))
     for root in (root for root in roots if not match(root, sheet.header)):
         for dotted in (c for c in sheet.header if fold(c).startswith(f"{fold(root)}.")):

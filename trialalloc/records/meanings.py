@@ -1,13 +1,12 @@
 """What the values in the outcome's column mean. None is ever guessed at."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
+from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS, VALUES
 from trialalloc.records.columns import Columns
 from trialalloc.records.sheet import Sheet, code, first_spellings, mapped
 from trialalloc.text import quoted
@@ -15,7 +14,6 @@ from trialalloc.text import quoted
 UNKNOWN = {".", "?", "-", "#n/a", "n/a", "na", "nan", "nask", "null", "missing", "unk", "unknown"}
 UNKNOWN |= {"ni", "asku", "navu", "nd", "nk", "u", "not known", "not done", "pending", "lost"}
 _UNKNOWN_NUMBERS = {"-9", "-99", "-999", "9", "99", "999"}
-_VALUES = {SUCCESS: 1.0, FAILURE: 0.0, MISSING: math.nan}
 
 
 def read_outcomes(
@@ -26,7 +24,7 @@ def read_outcomes(
     cells = sheet.labelled("outcome")
     codes = mapped(cells, code)
     meanings: dict[str, str] = {}
-    for meaning in _VALUES:
+    for meaning in (SUCCESS, FAILURE, MISSING):
         for value in getattr(columns, meaning):
             if meanings.setdefault(sheet.meant_by("outcome", value), meaning) != meaning:
                 raise InvalidInputError(f"{quoted(value)} is given two meanings.")
@@ -38,9 +36,13 @@ def read_outcomes(
         return _measurements(sheet, codes, coded), shown
     spellings = {"": ""} | first_spellings(cells.unique(maintain_order=True))
     counts = Counter(dict(codes.drop_nulls().value_counts().sort(codes.name).iter_rows()))
-    meanings = _completed(meanings, counts, spellings, columns.outcome or "")
+
+    def first_place(value: str) -> str:
+        return sheet.place(codes.index_of(value) or 0)
+
+    meanings = _completed(meanings, counts, spellings, columns.outcome or "", first_place)
     shown = {spellings[value]: meanings[value] for value in counts}
-    return mapped(codes, lambda value: _VALUES[meanings[value]], pl.Float64), shown
+    return mapped(codes, lambda value: VALUES[meanings[value]], pl.Float64), shown
 
 
 def _measurements(sheet: Sheet, codes: pl.Series, coded: pl.Series) -> pl.Series:
@@ -51,7 +53,11 @@ def _measurements(sheet: Sheet, codes: pl.Series, coded: pl.Series) -> pl.Series
 
 
 def _completed(
-    meanings: dict[str, str], counts: Counter[str], spellings: dict[str, str], column: str
+    meanings: dict[str, str],
+    counts: Counter[str],
+    spellings: dict[str, str],
+    column: str,
+    first_place: Callable[[str], str],
 ) -> dict[str, str]:
     def with_counts(codes: Iterable[str]) -> str:
         shown = sorted(codes, key=counts.__getitem__, reverse=True)
@@ -72,8 +78,10 @@ def _completed(
     unmatched = any(means == SUCCESS and value not in counts for value, means in meanings.items())
     doubtful = unmatched or not (UNKNOWN | _UNKNOWN_NUMBERS).isdisjoint(left)
     if len(left) > (FAILURE not in meanings.values() and not doubtful):
+        rarest = min(left, key=counts.__getitem__)
         raise InvalidInputError(
             f"{quoted(column)} has values with no stated meaning: {with_counts(left)}. "
-            "Give each to --success, --failure or --missing."
+            f"Give each to --success, --failure or --missing. {quoted(spellings[rarest])} first "
+            f"comes in {first_place(rarest)}."
         )
     return meanings | dict.fromkeys(left, FAILURE)

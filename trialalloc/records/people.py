@@ -50,9 +50,9 @@ def _derived(sheet: Sheet, formulas: dict[str, str], columns: Columns, notes: li
     for role, formula in formulas.items():
         if role == "outcome":
             _refuse_missing_codes(sheet, formula, columns)
-        sheet = derive(
-            sheet, _ROLE + role, formula, columns.missing if role == "outcome" else words
-        )
+        missing = columns.missing if role == "outcome" else words
+        option = f"--{role.split()[0].replace('_', '-')}"
+        sheet = derive(sheet, _ROLE + role, formula, missing, option)
         if role == "where":
             cells = sheet.cells[_ROLE + role]
             if sheet.labels[_ROLE + role] != TRUTH_LABELS:

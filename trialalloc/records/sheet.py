@@ -34,11 +34,11 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.places)
 
-    def column(self, name: str) -> str:
+    def column(self, name: str, purpose: str = "") -> str:
         """As the file spells it."""
         if (found := match(name, self.cells.columns)) is None:
             advice = suggestion(name, filter(None, self.header))
-            raise InvalidInputError(f"{self.name} has no column {quoted(name)}. {advice}")
+            raise InvalidInputError(f"{self.name} has no column {quoted(name)}{purpose}. {advice}")
         return found
 
     def place(self, row: int) -> str:

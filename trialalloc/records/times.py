@@ -39,9 +39,9 @@ def read_times(sheet: Sheet, columns: Columns, known: pl.Series) -> tuple[Floats
         delays = np.where(are_dates & (delays == np.floor(times)), 0, delays - times)
     sheet.refuse(pl.Series(delays < 0), role, "{cell} puts the outcome before the enrolment.")
     undated = pl.Series(np.isnan(delays)) & known
-    sheet.refuse(
-        undated, role, "the outcome is known, but not when. COALESCE can supply a default."
-    )
+    default = "--delay 'COALESCE(days, 14)'" if columns.delay else "--outcome-date 'COALESCE(a, b)'"
+    advice = f"Fill the cell, or name what to use where it is empty, as in {default}."
+    sheet.refuse(undated, role, f"the outcome is known, but not when. {advice}")
     # An outcome that never came is given up on once the slowest of the others has.
     return times, np.nan_to_num(delays, nan=np.nanmax(delays, initial=0))
 

@@ -41,7 +41,7 @@ def choose(given: str | None, records: Records, designs: Sequence[Design]) -> Me
     )
     factors = "a design uses factors, which a donor does not share" * by_factors
     obstacles: dict[Method, str] = {
-        "queues": "the recorded allocation adapted to outcomes" * records.adaptive or factors,
+        "queues": _against_queues(records) or factors,
         "rejection": _against_rejection(records),
         "shadow": "",
         "resample": factors,
@@ -55,6 +55,13 @@ def choose(given: str | None, records: Records, designs: Sequence[Design]) -> Me
             f"Use --method {choose(None, records, designs)}."
         )
     return method
+
+
+def _against_queues(records: Records) -> str:
+    if records.adaptive:
+        return "the recorded allocation adapted to outcomes"
+    too_few = horizon("queues", records) < len(records.arms.names)
+    return "the smallest arm has too few participants to try every arm once" * too_few
 
 
 def _against_rejection(records: Records) -> str:

@@ -122,6 +122,11 @@ def replay(
     horizon = methods.horizon(chosen, records)
     if chosen == "resample":
         horizon = max(each.size for each in protocols)
+    elif chosen != "shadow" and size is not None and planned > horizon:
+        raise InvalidInputError(
+            f"By {chosen}, these records support a --size of {horizon:,} at most. "
+            "Only --method resample can go further."
+        )
     results, shadows = [], []
     if chosen == "shadow":
         shadows = [shadow(Design(each), records, effort.seed) for each in protocols]

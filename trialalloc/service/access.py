@@ -18,7 +18,7 @@ from trialalloc.live.tokens import Holder, holder_of
 from trialalloc.live.trial import Trial
 from trialalloc.text import fold, quoted
 
-AT_ONCE = 4  # requests of each method, for each trial
+AT_ONCE = 4  # for each trial: writes, reads, and verifications
 
 _bearer = HTTPBearer(description="From: trialalloc token issue")
 
@@ -87,7 +87,8 @@ def as_one_of(*roles: str) -> Callable[..., object]:
         if holder.role not in roles:
             raise HTTPException(403, f"This needs the role of {' or '.join(roles)}.")
         trials: Trials = request.app.state.trials
-        async with trials.turns[holder.trial, request.method]:
+        lane = "verifying" if request.url.path.endswith("/verifications") else request.method
+        async with trials.turns[holder.trial, lane]:
             yield Caller(holder, trials[holder.trial])
 
     return caller

@@ -12,7 +12,7 @@ from trialalloc.simulation.enumeration import obstacle_to_enumerating
 from trialalloc.simulation.exact_tests import MAX_SIZE, ExactNull
 from trialalloc.simulation.lanes import FULL, Output
 from trialalloc.simulation.measures import pooled
-from trialalloc.simulation.rerandomisation import Reruns, Stage, as_rerun, as_seen, rerun
+from trialalloc.simulation.rerandomisation import Reruns, Stage, as_rerun, observed_extremes, rerun
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.tape import blank_tape
 from trialalloc.simulation.worlds import RERUN, World, taped
@@ -88,7 +88,7 @@ def _rerandomised(
     tape.rows["value"], tape.rows["delay"] = people["value"], people["due"] - people["time"]
     tape.arrivals["time"] = people["time"]
     stage = Stage(runner, taped(protocol, RERUN, tape._replace(levels=output.levels[run, :size])))
-    seen = as_seen(
+    seen = observed_extremes(
         protocol,
         found,
         size < protocol.size and output.runs["ending"][run] != FULL,

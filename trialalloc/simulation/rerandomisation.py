@@ -74,6 +74,7 @@ def is_advisory(protocol: Protocol) -> bool:
 
 def sampled(stages: Sequence[Stage], effort: Effort) -> Reruns:
     parts, work = [], sum(stage.world.size for stage in stages)
+    effort.require_affordable(stages[-1].world.size)
     jobs = ((stages, effort.seed, *chunk) for chunk in chunks_of(effort.runs, work))
     with closing(in_order([stage.runner for stage in stages], effort, rerun, jobs)) as results:
         for part in results:
@@ -168,6 +169,6 @@ def stopped_early(protocol: Protocol, selected: Any) -> Floats:
     return np.where([(selected >= 0) & ~by_control, by_control], np.inf, -np.inf)
 
 
-def as_seen(protocol: Protocol, found: Floats, stopped: bool, selected: int) -> Floats:
+def observed_extremes(protocol: Protocol, found: Floats, stopped: bool, selected: int) -> Floats:
     """The real trial's extremes. If it stopped early, only a side that it stopped for can count."""
     return np.minimum(found, stopped_early(protocol, np.array(selected))) if stopped else found

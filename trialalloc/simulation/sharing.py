@@ -14,6 +14,7 @@ from trialalloc.index.waiting import Progress, unreported
 from trialalloc.simulation.runner import Runner
 
 MAX_RUNS = 100_000_000
+MAX_PARTICIPANTS = 10**11  # over all the runs, on one machine
 MAX_KEPT_RUNS = 2_000_000
 CHUNK_PARTICIPANTS = 500_000
 IN_HAND = 8  # jobs for each worker, so that memory does not grow with the runs
@@ -50,6 +51,13 @@ class Effort:
         return cls(
             runs, seed, checks.count(workers, "workers", 1, 256), progress, executor, per_run
         )
+
+    def require_affordable(self, size: int) -> None:
+        if self.executor is None and self.runs * size > MAX_PARTICIPANTS:
+            raise InvalidInputError(
+                f"With {size:,} participants, {MAX_PARTICIPANTS // size:,} runs is the most that "
+                "one machine takes on."
+            )
 
     def part(self, position: int, parts: int) -> "Effort":
         """For one of several equal parts of the work."""

@@ -61,6 +61,7 @@ def simulate(
     executor: Executor | None = None,
     baseline: bool = True,
     exact: bool = False,
+    size: int | None = None,
     test: str | None = None,
     per_run: bool = False,
     progress: Progress = unreported,
@@ -70,10 +71,12 @@ def simulate(
 
     Give `scenarios`, or the keys of one: `rates` or `means`, `delay` and so on. A list of lists of
     rates or means is several. A seed gives the same results on any `workers` or `executor`.
-    `test` replaces the one under each protocol's [analysis].
+    `size` replaces each protocol's own, and `test` the one under its [analysis].
     """
     if not (protocols := Protocol.several(protocol)):
         raise InvalidInputError("Give at least one protocol.")
+    if size is not None:
+        protocols = [each.replace(size=size) for each in protocols]
     if test is not None:
         protocols = [p.replace(analysis=dict(p.analysis) | {"test": test}) for p in protocols]
     effort = Effort.checked(runs, seed, workers, progress, executor, per_run)

@@ -37,6 +37,7 @@ def summarise(
 
 def _chunks(runner: Runner, world: World, effort: Effort, keep: bool) -> Generator[Chunk]:
     subject = json.dumps(runner.design.protocol.to_dict()) if effort.executor else runner
+    effort.require_affordable(world.size)
     prepare_test(runner, world, effort.runs)
     work = max(world.size, 10 * runner.strata) * (1 + reruns_for(runner.design.protocol) // 4)
     chunks = chunks_of(effort.runs, work)

@@ -1,0 +1,103 @@
+"""From a file's records, and the protocol that made them, to the subject of an analysis."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trialalloc.analysis.subject import Subject
+from trialalloc.arrays import Floats, Integers
+from trialalloc.decision.design import Design
+from trialalloc.errors import InvalidInputError
+from trialalloc.protocol import Protocol
+from trialalloc.records.ordering import enrolment_order
+from trialalloc.records.table import Records
+from trialalloc.simulation.rerandomisation import Stage, as_rerun
+from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.tape import blank_tape
+from trialalloc.simulation.worlds import RERUN, SHADOW, taped
+from trialalloc.text import quoted
+
+
+def from_records(records: Records, protocol: Protocol) -> Subject:
+    """Taking it that `protocol` made them, unamended, with every arm always available."""
+    if len(records) > protocol.size:
+        raise InvalidInputError(
+            f"There are {len(records):,} participants, but the protocol allows {protocol.size:,}."
+        )
+    design = Design(protocol)
+    adaptive = not design.prepared.ignores_outcomes
+    is_plain = not (
+        adaptive or design.prepared.memory or protocol.guardrails.burn_in or protocol.stopping
+    )
+    order = (
+        np.arange(len(records))
+        if is_plain
+        else enrolment_order(replace(records, adaptive=adaptive))
+    )
+    arms, tape, runner = (
+        records.arms_in(protocol)[order],
+        blank_tape(len(records)),
+        Runner(as_rerun(design)),
+    )
+    tape.rows["arm"], tape.rows["value"] = arms, protocol.outcome.sign * records.values[order]
+    if records.times is not None and not is_plain:
+        tape.arrivals["time"], tape.rows["delay"] = records.times[order], records.delays[order]
+    tape = tape._replace(levels=records.levels_in(protocol)[order])
+    subject = Subject(
+        protocol=design.protocol,
+        arms=arms,
+        values=records.values[order],
+        chances=None,
+        shut_out=False,
+        notes=records.notes + _assumed(records) * (not is_plain),
+        stages=[],
+    ).run_by([Stage(runner, taped(design.protocol, RERUN, tape))])
+    # A single column has only the chance of the arm that was given, so the protocol's are used.
+    if records.probabilities is not None and not np.isnan(records.probabilities).any():
+        subject = _with_chances(subject, records.probabilities_in(protocol)[order])
+    return _followed(subject, records, order)
+
+
+def _assumed(records: Records) -> list[str]:
+    order = ["The file's order was taken as that of enrolment."] * (records.times is None)
+    return order + ["Each outcome was taken to be known before the next participant."] * (
+        not records.delays.any()
+    )
+
+
+def _with_chances(subject: Subject, chances: Floats) -> Subject:
+    after_burn_in = chances[subject.protocol.guardrails.burn_in :, subject.protocol.open_arms]
+    shut_out = not (after_burn_in[after_burn_in.any(axis=1)] > 0).all()
+    return replace(subject, chances=chances, shut_out=bool(shut_out))
+
+
+def _followed(subject: Subject, records: Records, order: Integers) -> Subject:
+    """With the chances that the protocol gives along the record, provided that it could have."""
+    (runner, world), size = subject.stages[0], len(order)
+    # One more step shows whether the design would have stopped the trial just here.
+    extra = blank_tape(size + 1)
+    extra.rows[:size], extra.arrivals["time"] = (
+        world.tape.rows,
+        np.append(world.tape.arrivals["time"], np.inf),
+    )
+    levels = np.vstack([world.tape.levels, world.tape.levels[-1:]])
+    shadow = taped(subject.protocol, SHADOW, extra._replace(levels=levels))
+    output = runner.run(shadow, 0, 0, 1, advice=True)
+    chances, run = output.advised[:size], output.runs[0]
+    if run.enrolled <= size and run.enrolled < subject.protocol.size:
+        stage = Stage(runner, world._replace(size=int(run.enrolled)))
+        subject = replace(
+            subject, stages=[stage], stopped_at=stage.world.size, selected=int(run.selected)
+        )
+    if runner.design.prepared.uniforms:
+        unchecked = "The policy has draws of its own, so the arms could not be checked against it."
+        return replace(subject, notes=[*subject.notes, unchecked])
+    if not (possible := chances[np.arange(size), subject.arms][: run.enrolled] > 0).all():
+        row = int(possible.argmin())
+        who, arm = records.id_of(order[row]), subject.protocol.arms[subject.arms[row]]
+        raise InvalidInputError(
+            f"This protocol could not have given participant {quoted(who)} the arm {quoted(arm)}. "
+            "Check that the trial used it, and followed its looks; and check the order "
+            "(--enrolled), the delays (--outcome-date) and --success."
+        )
+    return subject if subject.chances is not None else _with_chances(subject, chances)
