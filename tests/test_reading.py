@@ -226,8 +226,8 @@ TIMED = "arm,good,in,wait,p\na,1,1,5,0.5\nb,0,2,,0.5\nb,1,3,-1,0\n"
 @pytest.mark.parametrize(
     ("text", "arguments", "cause"),
     [
-        (CLEAN, {"outcome": "god"}, 'no column "god". Did you mean "good"'),
-        (CLEAN, {"outcome": "god = 1"}, 'no column "god". Did you mean "good"'),
+        (CLEAN, {"outcome": "god"}, 'no column "god" for --outcome. Did you mean "good"'),
+        (CLEAN, {"outcome": "god = 1"}, 'no column "god" for --outcome. Did you mean "good"'),
         (CLEAN, {"outcome": "good = = 1"}, "neither a column nor an expression"),
         (CLEAN, {"outcome": "good IN (SELECT * FROM read_csv('t.csv'))"}, "on the file's columns"),
         (CLEAN, {"outcome": "__import__('os').getpid() > 0"}, "neither a column nor"),

@@ -60,6 +60,7 @@ def shared_source(function: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher.get_call_template = functools.partial(_for_any_value, dispatcher.get_call_template)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process instead
         dispatcher.enable_caching()
         folder = Path(inspect.getfile(function)).parent
@@ -77,6 +78,11 @@ def address_of(function: Any, signature: Any) -> int:
     function.compile(signature)
     compiled = function.overloads[signature.args]
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def _for_any_value(template_for: Any, arguments: Any, keywords: Any) -> Any:
+    """numba would compile a function again for each constant that a caller passes to it."""
+    return template_for(tuple(map(numba.types.unliteral, arguments)), keywords)
 
 
 def _load(cache: Any, signature: Any, context: Any) -> Any:

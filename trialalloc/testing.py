@@ -31,9 +31,7 @@ TOLERANCE = 1e-9
 class Conformance:
     policy: str
     ok: bool
-    checks: dict[
-        str, str
-    ]  # "passed", "not declared", "not run", or "failed: " and the first fault found
+    checks: dict[str, str]  # "passed", "not declared", "not run", or "failed: " and the first fault
 
     def __str__(self) -> str:
         return "\n".join(f"{name:<22}{result}" for name, result in self.checks.items())

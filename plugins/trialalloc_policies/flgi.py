@@ -1,5 +1,7 @@
 """The forward-looking Gittins index rule (Villar, Wason and Bowden, 2015), computed exactly."""
 
+from functools import partial
+
 import numpy as np
 from pydantic import Field
 
@@ -13,6 +15,7 @@ from trialalloc.policy import (
     Register,
     Settings,
     View,
+    fill_brackets,
     hookimpl,
     in_proportion,
     kernel,
@@ -42,6 +45,7 @@ def prepare(settings: ForwardSettings, protocol: Protocol) -> Prepared:
     return Prepared(
         [*pack_priors(protocol.priors), *ending],
         scratch=BRACKET_CACHE_SIZE,
+        warm_up=partial(fill_brackets, protocol.priors, protocol.size, settings.discount),
         update_every=settings.block,
         deterministic=settings.block == 1 and not settings.controlled,
     )

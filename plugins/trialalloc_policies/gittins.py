@@ -1,6 +1,7 @@
 """Give the arm with the highest Gittins index (Gittins, 1979)."""
 
 import math
+from functools import partial
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +18,7 @@ from trialalloc.policy import (
     View,
     favour_highest,
     favour_highest_index,
+    fill_brackets,
     hookimpl,
     kernel,
     pack_priors,
@@ -42,7 +44,8 @@ class GittinsSettings(Settings):
 def prepare(settings: GittinsSettings, protocol: Protocol) -> Prepared:
     if not protocol.outcome.is_normal:
         constants = [*pack_priors(protocol.priors), False, settings.discount]
-        return Prepared(constants, scratch=BRACKET_CACHE_SIZE)
+        warm_up = partial(fill_brackets, protocol.priors, protocol.size, settings.discount)
+        return Prepared(constants, scratch=BRACKET_CACHE_SIZE, warm_up=warm_up)
     if protocol.outcome.sd is None:
         raise InvalidInputError(
             "With a normal outcome, gittins needs its sd: under [outcome], or as --sd."

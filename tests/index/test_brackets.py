@@ -1,11 +1,13 @@
+import itertools
 import math
 import random
 
 import numpy as np
 import pytest
 
+import naive
 from trialalloc import index
-from trialalloc.policy import BRACKET_CACHE_SIZE, index_bracket, pack_priors
+from trialalloc.policy import BRACKET_CACHE_SIZE, fill_brackets, index_bracket, pack_priors
 
 
 @pytest.mark.parametrize(
@@ -28,3 +30,12 @@ def test_brackets_shared_among_states_hold_each_ones_index(discount, pulls, narr
         )
         assert lower <= truth.upper
         assert truth.lower <= upper
+
+
+def test_a_filled_cache_answers_each_arm_with_its_own_priors_index():
+    priors, cache = [index.Beta(), index.Beta(4, 9), index.Beta()], np.zeros(BRACKET_CACHE_SIZE)
+    fill_brackets(priors, 30, 0.9, cache)
+    for (arm, prior), counts in itertools.product(enumerate(priors), [(0, 0), (7, 2), (0, 30)]):
+        lower, upper = index_bracket(pack_priors(priors), arm, *counts, 0.9, math.inf, 1.0, cache)
+        truth = naive.gittins(naive.beta_means(prior.alpha, prior.beta), 0.9, *counts)
+        assert truth - 1e-4 <= lower <= truth <= upper <= truth + 1e-4

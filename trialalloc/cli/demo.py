@@ -1,6 +1,8 @@
 """A tour of the product, on invented participants and one published trial."""
 
 import random
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -21,16 +23,17 @@ def demo() -> None:
     """Take a tour. It leaves no files behind."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _heading("1. A live trial on SQLite, with invented participants")
-        trial = _run_trial(folder / "demo.db")
-        show_status(trial.status())
+        with _compiling_meanwhile(folder / "small.csv"):
+            _heading("1. A live trial on SQLite, with invented participants")
+            trial = _run_trial(folder / "demo.db")
+            show_status(trial.status())
 
-        _heading("2. One decision, explained")
-        show_explanation(trial.explain("P020"))
+            _heading("2. One decision, explained")
+            show_explanation(trial.explain("P020"))
 
-        _heading("3. The ledger, verified")
-        verification = trial.verify()
-        show_verification(verification)
+            _heading("3. The ledger, verified")
+            verification = trial.verify()
+            show_verification(verification)
 
         _heading("4. The Michigan ECMO trial (Bartlett and others, 1985), shadowed")
         show_replay(_replay(ECMO, "survived", ["gittins"], shadowed=True))
@@ -42,6 +45,16 @@ def demo() -> None:
     click.echo("\nTo start your own trial: trialalloc new > protocol.toml")
     if not verification.ok:
         raise SystemExit(1)
+
+
+def _compiling_meanwhile(file: Path) -> subprocess.Popen[bytes]:
+    """On a first run, another core can get the later parts' code into the cache."""
+    file.write_text("arm,good\n" + "a,0\na,1\nb,0\nb,1\n" * 10, encoding="ascii")
+    options = ["--arm=arm", "--outcome=good", "--success=1", "--runs=1", "--bootstrap=0"]
+    command = [sys.executable, "-m", "trialalloc", "replay", str(file), *options, "--policy"]
+    return subprocess.Popen(
+        [*command, *COMPARED[1:]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
 
 
 def _run_trial(database: Path) -> "trialalloc.Trial":

@@ -1,5 +1,6 @@
 """A protocol joined to its policy: checked, prepared, and ready for any driver to run."""
 
+import functools
 import inspect
 import json
 import traceback
@@ -96,8 +97,9 @@ class Design:
                 "0 is allowed, and goes on the record."
             )
 
-    def workspace(self) -> tuple[View, Advice, Floats]:
-        """Fresh arrays for the step: an empty trial's view, advice, and final probabilities."""
+    def workspace(self, warm: bool = False) -> tuple[View, Advice, Floats]:
+        """Fresh arrays for the step: an empty trial's view, advice, and final probabilities.
+        A `warm` one is for a great many decisions."""
         count, factors = len(self.protocol.arms), self.protocol.factors
         arms = np.zeros(count, ARM).view(np.recarray)
         arms["available"] = self.protocol.open_arms
@@ -110,10 +112,18 @@ class Design:
             uniforms=np.zeros(len(self.prepared.uniforms)),
             constants=self.constants,
             memory=np.zeros(self.prepared.memory),
-            scratch=np.zeros(self.prepared.scratch),
+            scratch=self._warm_scratch.copy() if warm else np.zeros(self.prepared.scratch),
             explain=False,
         )
         return view, Advice(np.zeros(count), np.full(count, np.nan)), np.zeros(count)
+
+    @functools.cached_property
+    def _warm_scratch(self) -> Floats:
+        scratch = np.zeros(self.prepared.scratch)
+        if self.prepared.warm_up:
+            with self.blaming_policy():
+                self.prepared.warm_up(scratch)
+        return scratch
 
     def driver(self, function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         """`function` compiled for these types, or its source if the policy is plain Python."""

@@ -17,10 +17,12 @@ from trialalloc.index.linking import Linked
 from trialalloc.index.priors import Prior
 from trialalloc.index.search import begin, rounding, solve
 from trialalloc.index.sweep import Problem
+from trialalloc.index.table import gittins_table
 
 _PROBLEM, _COUNTS, _LOWER, _UPPER = range(4)
 _SLOTS = 2**18
 BRACKET_CACHE_SIZE = 4 * _SLOTS
+_STRIDE = 509  # so the states of a table up to this size each have their own slot
 
 # A grid rounds a state to an even number of binary digits in this range.
 _COARSEST, _FINEST = 4, 8
@@ -32,6 +34,19 @@ def pack_priors(priors: Sequence[Prior], *, for_indices: bool = True) -> Floats:
     if for_indices:
         _solver.load()
     return packed(priors)
+
+
+def fill_brackets(priors: Sequence[Prior], size: int, discount: float, cache: Floats) -> None:
+    """Put in the Gittins indices of a trial's early states. A whole table of them costs only as
+    much as some hundreds would singly."""
+    problems = dict(zip(packed(priors)[: 2 * len(priors) : 2].astype(int), priors, strict=True))
+    for problem, prior in problems.items():
+        table = gittins_table(min(size, _STRIDE // len(problems)), discount, 1e-4, prior=prior)
+        successes, failures = np.nonzero(~np.isnan(table.lower))
+        slots = _slot.py_func(problem, successes, failures)  # type: ignore[attr-defined]
+        cache[slots + _PROBLEM], cache[slots + _COUNTS] = problem, (successes << 26) + failures
+        cache[slots + _LOWER] = table.lower[successes, failures]
+        cache[slots + _UPPER] = table.upper[successes, failures]
 
 
 @kernel
@@ -68,7 +83,7 @@ def index_bracket(
 
 @inline_kernel
 def _slot(problem: int, across: int, along: int) -> int:
-    return 4 * ((across * 509 + along + (problem * 10_368_889 >> 6)) & (_SLOTS - 1))
+    return 4 * ((across * _STRIDE + along + (problem * 10_368_889 >> 6)) & (_SLOTS - 1))
 
 
 @unchecked_kernel

@@ -35,15 +35,13 @@ class Answer(NamedTuple):
 
 
 class _Watched(Decider):
-    """Notes which of the view's arrays each step changes."""
+    """Notes which of the `watched` arrays in the view each step changes."""
 
+    watched: tuple[str, ...] = ()
     written: list[str]
 
     def run_step(self, view: View) -> int:
-        before = {
-            name: np.copy(getattr(view, name))
-            for name in ("arms", "levels", "margins", "uniforms", "memory")
-        }
+        before = {name: np.copy(getattr(view, name)) for name in self.watched}
         verdict = super().run_step(view)
         self.written = [
             name for name, was in before.items() if not (was == getattr(view, name)).all()
@@ -111,7 +109,9 @@ class Rehearsal:
         )
 
     def arrays_written(self) -> list[str]:
+        self._decider.watched = "arms", "levels", "margins", "uniforms", "memory"
         self.decide()
+        self._decider.watched = ()
         return self._decider.written
 
     def rebuilt(self, names: Mapping[str, str] | None = None) -> "Rehearsal":

@@ -3,7 +3,7 @@
 from trialalloc.arrays import Floats, Integers
 from trialalloc.compiled import helper_kernel, kernel
 from trialalloc.index.belief import expected_rate
-from trialalloc.index.brackets import BRACKET_CACHE_SIZE, index_bracket, pack_priors
+from trialalloc.index.brackets import BRACKET_CACHE_SIZE, fill_brackets, index_bracket, pack_priors
 from trialalloc.plugging import hookimpl
 from trialalloc.policy.contract import Policy, Prepared, Settings, Situation
 from trialalloc.policy.hooks import Register
@@ -48,6 +48,7 @@ __all__ = [
     "expected_rate",
     "favour_highest",
     "favour_highest_index",
+    "fill_brackets",
     "helper_kernel",
     "hookimpl",
     "in_proportion",

@@ -36,10 +36,9 @@ class Prepared:
     uniforms: Sequence[str] = ()  # the purposes for which the policy wants random numbers
     update_every: int = 1  # for a counts-only policy that plans for batches of this size
     deterministic: bool | None = None  # where that depends on the settings
-    ignores_outcomes: bool = (
-        False  # so `observe` need not hear them, and its trials are not adaptive
-    )
+    ignores_outcomes: bool = False  # so `observe` need not hear them, and it is not adaptive
     scratch_follows_trial: bool = False  # it helps only if one trial's decisions come in a row
+    warm_up: Callable[[Floats], None] | None = None  # fills an empty scratch, before many trials
 
     def __post_init__(self) -> None:
         if not all(isinstance(n, numbers.Integral) and n >= 0 for n in (self.memory, self.scratch)):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trialalloc.decision.registry import installed_policies
+from trialalloc.decision.registry import installed_policy
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol import Guardrails, Protocol
 from trialalloc.records.table import Records
@@ -18,12 +18,12 @@ def protocols_for(
     shared: Mapping[str, Any],
 ) -> list[Protocol]:
     """A protocol for each policy. A setting goes to every policy that takes it."""
-    registry, arms = installed_policies(), list(records.arms.names)
+    arms = list(records.arms.names)
     if len(arms) < 2:
         raise InvalidInputError(
             f"A trial has at least 2 arms, but the records have {listed(arms)}."
         )
-    policies = [registry[name] for name in names]
+    policies = list(map(installed_policy, names))
     known = {key for p in policies for key in (*p.settings.model_fields, *p.accepted_guardrails)}
     for key in settings.keys() - known - Guardrails.model_fields.keys():
         raise InvalidInputError(

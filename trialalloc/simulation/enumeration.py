@@ -44,7 +44,7 @@ def final_weights(design: Design, size: int, progress: Progress) -> list[Floats]
     starts = np.append(0, np.cumsum((on_first + 1) * (size - on_first + 1)))
     weights = np.zeros((starts[-1], 2))
     weights[0, WEIGHT] = 1
-    view, advice, final = design.workspace()
+    view, advice, final = design.workspace(warm=size >= 50)
     fixed = (design.rules, view, advice, final, starts, weights)
     types = (design.decide_type, *map(numba.typeof, (*fixed, 0, 0, 0)))
     advance = design.driver(_advance, types)

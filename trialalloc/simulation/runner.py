@@ -21,6 +21,7 @@ from trialalloc.text import quoted
 
 LANES = 16
 LANE_PARTICIPANTS = 2_000_000  # long trials get fewer lanes, to bound the memory
+WORTH_WARMING = 100_000  # participants in one call
 
 
 class Runner:
@@ -34,6 +35,7 @@ class Runner:
         self.exact_test: Callable[..., Floats] | None = None  # a final state's p-value
         self.rerunner: Runner | None = None  # for a re-randomisation test
         self._spare: list[tuple[View, Advice, Looks]] = []
+        self._is_warm = False
         self._loops: dict[bool, Callable[..., int]] = {}
         self._abandoned = np.zeros(1, np.int64)
 
@@ -64,10 +66,12 @@ class Runner:
 
     def fill(self, output: Output, world: World, seed: int, first_run: int) -> Output:
         design, runs = self.design, len(output.runs)
+        if not self._is_warm and runs * world.size >= WORTH_WARMING:
+            self._is_warm, self._spare = True, []
         try:
             view, advice, looks = self._spare.pop()
         except IndexError:
-            (view, advice, _), looks = design.workspace(), looks_of(design.protocol)
+            (view, advice, _), looks = design.workspace(self._is_warm), looks_of(design.protocol)
         extras = view.levels, view.uniforms, view.memory, looks.schedule
         wanted = output.frozen, output.advised, output.trace
         plain = world.is_plain and not any(map(len, (*extras, *wanted)))
