@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import textwrap
@@ -11,6 +12,8 @@ from click.testing import CliRunner
 from trialalloc.cli import main
 
 POSTGRES = os.environ.get("TRIALALLOC_TEST_POSTGRES")
+
+gc.set_threshold(100_000)  # as the command does: searching the compiler's objects is slow
 
 
 @pytest.fixture(autouse=True)

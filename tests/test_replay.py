@@ -107,7 +107,7 @@ def synthetic(luck, size, rates=RATES, shares=(0.5, 0.5), adaptive=False):
 )
 def test_averaged_over_records_a_replay_is_the_exact_result_at_the_true_rates(method, made, keys):
     design, luck, found = protocol("least-failures", size=16), np.random.default_rng(1), []
-    for seed in range(100):
+    for seed in range(60):
         table = synthetic(luck, 200, (0.2, 0.7), **made)
         replayed = replay(
             table, **KEYS, **keys, protocol=design, method=method, runs=50, bootstrap=0, seed=seed

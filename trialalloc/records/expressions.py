@@ -44,9 +44,10 @@ def derive(sheet: Sheet, name: str, formula: str, missing: Collection[str], opti
     """Add the column `name`. In an expression, a cell that is blank or among `missing` counts as
     empty, unless the expression itself mentions that value."""
     roots = [] if match(formula, sheet.header) else list(dict.fromkeys(columns_in(formula)[1:]))
+    purpose = f" for {option}"
     is_whole = roots and all(match(root, sheet.header) for root in roots)
     if not is_whole and (match(formula, sheet.header) or not _OPERATES.search(formula)):
-        column = sheet.column(formula, f" for {option}")
+        column = sheet.column(formula, purpose)
         return sheet.adding(name, sheet.cells[column], sheet.labels.get(column))
     for root in (root for root in roots if not match(root, sheet.header)):
         for dotted in (c for c in sheet.header if fold(c).startswith(f"{fold(root)}.")):
@@ -54,7 +55,8 @@ def derive(sheet: Sheet, name: str, formula: str, missing: Collection[str], opti
     mentioned = map(code, [*_literals(formula), *re.findall(r"-?\d+\.?\d*", formula)])
     empty = BLANKS.union(map(code, missing)).difference(mentioned)
     options = [
-        [each.alias(root) for each in _readings(sheet, sheet.column(root), empty)] for root in roots
+        [each.alias(root) for each in _readings(sheet, sheet.column(root, purpose), empty)]
+        for root in roots
     ]
     values = _evaluated(sheet, formula, options)
     cells = as_text(values)
