@@ -5,6 +5,7 @@ from timing import duration, row, seconds  # isort: skip
 import resource
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,8 @@ def coverage(policy, rates, size, horizon, method, floor=None, trials=400):
     wanted = np.array(
         [truth.mean_outcome, truth.mean_outcome - equal.mean_outcome, truth.share["1"].mean]
     )
-    keys = {"enrolled": "order", "method": method} | ({"probability": "chance"} if floor else {})
+    keys = {"enrolled": "order", "method": method, "workers": 1}
+    keys |= {"probability": "chance"} if floor else {}
     found, covered = [], []
     for seed in range(trials):
         table = records(luck, rates, size, floor)
@@ -46,7 +48,14 @@ def coverage(policy, rates, size, horizon, method, floor=None, trials=400):
     error = f"{np.mean(found) - wanted[0]:+.4f} ({np.std(found) / trials**0.5:.4f})"
     shares = (f"{share:.1%}" for share in np.mean(covered, axis=0))
     source = "adaptive" if floor else "coin"
-    row(f"`{policy}`", method, f"{size} by {source}", ", ".join(map(str, rates)), error, *shares)
+    return (
+        f"`{policy}`",
+        method,
+        f"{size} by {source}",
+        ", ".join(map(str, rates)),
+        error,
+        *shares,
+    )
 
 
 def speed(folder):
@@ -74,13 +83,17 @@ def speed(folder):
 if __name__ == "__main__" and sys.argv[1:] == ["coverage"]:
     row("Policy", "Method", "Records", "Rates", "Bias", "Success rate", "Gain", "Share")
     row(*["---"] * 8)
-    for rates in ((0.3, 0.3), (0.3, 0.5), (0.9, 0.9)):
-        for policy in ("gittins", "least-failures"):
-            coverage(policy, rates, 300, 120, "queues")
-        coverage("gittins", rates, 60, 16, "queues")
-        coverage("gittins", rates, 300, 100, "rejection")
-        coverage("gittins", rates, 500, 60, "rejection", floor=0.2)
-        coverage("gittins", rates, 300, 300, "resample")
+    designs = [
+        ("gittins", 300, 120, "queues", None),
+        ("least-failures", 60, 16, "queues", None),
+        ("gittins", 500, 60, "rejection", 0.2),
+    ]
+    truths = (0.3, 0.3), (0.3, 0.5), (0.95, 0.95)
+    cases = [(policy, rates, *rest) for policy, *rest in designs for rates in truths]
+    cases += [("gittins", truths[0], 120, 120, "resample", None)]
+    with ProcessPoolExecutor() as pool:
+        for cells in pool.map(coverage, *zip(*cases, strict=True)):
+            row(*cells)
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         speed(folder)

@@ -352,31 +352,37 @@ def test_a_test_that_is_amended_after_the_stop_is_the_one_that_is_rerun():
     assert analyse(trial, runs=500).tests["re-randomisation"].p_value > 0
 
 
-def overturn(trial):
-    for number in range(1, 9):
-        row = trial.history().participants[number - 1]
+def reverse(trial, rows):
+    for row in trial.history().participants[rows]:
         opposite = "failure" if row["outcome"] == "success" else "success"
         trial.correct_outcome(row["participant"], opposite, **WHY)
-    assert not trial.look().data["ending"]
 
 
 def test_a_look_that_corrections_overturn_at_once_does_not_end_the_analysis():
-    overturn(trial := stopped_for_b())
+    reverse(trial := stopped_for_b(), slice(8))
+    assert "voided the look in event 34" in analyse(trial).left_out["re-randomisation"]
+    assert not trial.look().data["ending"]
     feed(trial, "b", 4)
     subject = from_history(trial.history(), False)
     assert (subject.stopped_at, subject.obstacle, subject.stages[-1].world.size) == (None, "", 20)
 
 
-def test_a_look_that_is_overturned_after_more_allocations_leaves_no_valid_test():
+def test_a_look_that_is_voided_after_more_allocations_counts_only_while_its_retakes_agree():
     feed(trial := stopped_for_b(), "b", 1)
-    overturn(trial)
-    assert "overturned the look in event 34" in analyse(trial).left_out["re-randomisation"]
+    reverse(trial, slice(1))
+    assert trial.look().data["ending"]
+    assert from_history(trial.history(), False).stopped_at == 16
+    reverse(trial, slice(1, 8))
+    assert not trial.look().data["ending"]
+    assert "voided the look in event 34" in analyse(trial).left_out["re-randomisation"]
 
 
 def test_ordinary_tests_are_not_valid_after_looks_that_an_amendment_has_removed():
     feed(trial := quick_trial("blocks", stopping={"every": 4, "superiority": 0.9999}), "c", 6)
     trial.amend(trial.protocol.replace(stopping=None), outcome_driven=False, **WHY)
-    assert not analyse(trial, runs=10).tests["ordinary"].valid
+    found = analyse(trial, runs=10)
+    assert not found.tests["ordinary"].valid
+    assert "stop early" in found.left_out["re-randomisation-conditional"]
 
 
 def test_someone_given_another_pack_of_their_own_arm_stays_in_the_per_protocol_analysis():

@@ -376,6 +376,17 @@ def test_someone_put_in_the_wrong_site_is_listed_under_the_right_one():
     assert [row["code"] for row in pharmacy.dispensing_list({"site": "y"})] == [code]
     assert pharmacy.dispensing_list({"site": "x"}) == []
     assert trial.overdue(0)[0].factors == trial.factors_of("P1") == {"site": "y"}
+    assert trial.allocate("P1", {"site": "y"}).code == code
+    trial.record_outcome("P1", "success")
+    assert trial.status().factors == {"site": {"x": 0, "y": 1}}
+
+
+def test_an_export_keeps_the_permissions_of_the_file_that_it_replaces(tmp_path):
+    (private := tmp_path / "private.csv").touch(0o600)
+    (link := tmp_path / "link.csv").symlink_to(private)
+    quick_trial("equal").export(link)
+    assert "participant" in private.read_text("utf-8")
+    assert private.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("target", ["~/kept.db", "sqlite:///~/kept.db"])

@@ -36,9 +36,7 @@ def course_of(events: list[Event]) -> Course:
             event.kind == kinds.LOOKED and data["ending"] and (data["arm"] or not advisory)
         ):
             if event.sequence in overturned:
-                why = (
-                    f"a correction overturned the look in event {event.sequence}, after it went on"
-                )
+                why = f"a correction voided the look in event {event.sequence}, and none upholds it"
                 return Course(events, obstacle=why)
             return Course(events[: event.sequence], True, data["arm"])
         elif event.kind == kinds.LOOKED and data["drop"] and not data["applied"]:
@@ -52,20 +50,22 @@ def course_of(events: list[Event]) -> Course:
 
 
 def _voided_looks(events: list[Event]) -> tuple[set[int], set[int]]:
-    """Those whose advice a correction took back before anyone else was allocated; and those where
-    it came later, and the look that was taken again advised otherwise."""
+    """Of the looks whose advice a correction took back: those that were taken again before anyone
+    else was allocated, and those whose advice did not stand when they were, or never were."""
     fold, replaced, overturned = Fold(), set[int](), set[int]()
-    look, size, voided = 0, 0, None
+    look, size, is_owed = 0, 0, False
+    doubted: dict[int, object] = {}  # the advice that each look taken again must repeat
     for event in events:
-        advice = fold.state.advice
+        advice, is_again = fold.state.advice, fold.state.look_again
         person, _ = fold.add(event)
         if event.kind == kinds.LOOKED:
-            if voided and any(event.data[key] != voided[key] for key in voided):
-                overturned.add(look)
-            look, size, voided = event.sequence, fold.state.allocated, None
-        elif person and advice and not fold.state.advice:
-            if fold.state.allocated == size:
+            if is_owed and look not in doubted:
                 replaced.add(look)
-            else:
-                voided = advice
-    return replaced, overturned
+            doubted = doubted if is_again else {}
+            overturned |= {each for each, said in doubted.items() if said != fold.state.advice}
+            look, size, is_owed = event.sequence, fold.state.allocated, False
+        elif person and advice and not fold.state.advice:
+            is_owed = True
+            if fold.state.allocated > size:
+                doubted[look] = advice
+    return replaced, overturned.union([look, *doubted] * is_owed)

@@ -50,9 +50,7 @@ def from_history(history: History, per_protocol: bool) -> Subject:
         stages = Staging(history, course.events).stages(protocol.outcome.sign * values)
     except PolicyError as error:
         return replace(subject, obstacle=f"its policy cannot be run. {error}".rstrip("."))
-    subject = subject.run_by(stages)
-    has_looked = any(event.kind == kinds.LOOKED for event in history.events)
-    return replace(subject, steady=subject.steady and not has_looked)
+    return subject.run_by(stages, any(event.kind == kinds.LOOKED for event in history.events))
 
 
 def _deviates(row: dict[str, Any]) -> bool:

@@ -90,7 +90,7 @@ def _rerandomised(subject: Subject, effort: Effort) -> Found:
     yield RERUN, Test(*reruns.p_value(seen, sides), True, _ASSUMES[RERUN] + several, count, null)
     sizes = np.bincount(subject.arms, minlength=len(protocol.arms))
     alike = (reruns.sizes == sizes[:, None]).all(axis=0)
-    if subject.stopped_at is not None or protocol.stopping:
+    if subject.stopped_at is not None or subject.has_looks:
         yield RERUN_GIVEN_SIZES, "The design can stop early."
     elif alike.sum() < (FEWEST_ALIKE if reruns.chances is None else 1):
         yield (

@@ -27,10 +27,11 @@ class Subject:
     selected: int = -1
     # Until its design is known, assume the worst.
     adaptive: bool = True
+    has_looks: bool = True  # or had them, before an amendment
     steady: bool = False  # everyone had the same chances, but for balancing
     floor: float = 0.0  # that the design keeps under each chance; 1 if its policy needs none
 
-    def run_by(self, stages: list[Stage]) -> "Subject":
+    def run_by(self, stages: list[Stage], has_looked: bool = False) -> "Subject":
         designs, tapes = [s.runner.design for s in stages], [s.world.tape for s in stages]
         adaptive = not all(design.prepared.ignores_outcomes for design in designs)
         policies = {repr((d.protocol.policy, d.protocol.arms, d.protocol.dropped)) for d in designs}
@@ -41,8 +42,15 @@ class Subject:
             1.0 if d.policy.keeps_every_arm or d.prepared.ignores_outcomes else d.rules.floor
             for d in designs
         )
-        steady = not (adaptive or is_varied or self.obstacle or self.protocol.stopping)
-        return replace(self, stages=stages, adaptive=adaptive, steady=steady, floor=min(floors))
+        has_looks = has_looked or self.protocol.stopping is not None
+        return replace(
+            self,
+            stages=stages,
+            adaptive=adaptive,
+            has_looks=has_looks,
+            steady=not (adaptive or is_varied or self.obstacle or has_looks),
+            floor=min(floors),
+        )
 
     @property
     def tested(self) -> "Subject":

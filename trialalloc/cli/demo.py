@@ -51,7 +51,7 @@ def _compiling_meanwhile(file: Path) -> subprocess.Popen[bytes]:
     """On a first run, another core can get the later parts' code into the cache."""
     file.write_text("arm,good\n" + "a,0\na,1\nb,0\nb,1\n" * 10, encoding="ascii")
     options = ["--arm=arm", "--outcome=good", "--success=1", "--runs=1", "--bootstrap=0"]
-    command = [sys.executable, "-m", "trialalloc", "replay", str(file), *options, "--policy"]
+    command = [sys.executable, "-Pm", "trialalloc", "replay", str(file), *options, "--policy"]
     return subprocess.Popen(
         [*command, *COMPARED[1:]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )

@@ -193,7 +193,7 @@ class Enrolment(Looking):
 def _repeat(store: Store, earlier: Participant, request: dict[str, Any]) -> Event:
     event = store.allocation_of(earlier)
     newly_barred = set(request["unavailable"]) - set(event.data.get("unavailable", ()))
-    if earlier.factors != request["factors"] or newly_barred:
+    if request["factors"] not in (earlier.factors, earlier.true_factors) or newly_barred:
         raise _stands(event)
     return event
 

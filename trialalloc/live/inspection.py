@@ -31,7 +31,10 @@ class Inspection(Core):
         sees_arms = self._sees_arms("status")
         with self._store(None) as store:
             protocol, receipt = store.charter.protocol, store.head.receipt
-            status = status_of(protocol, store.state, store.waiting(), datetime.now(UTC), receipt)
+            people = (
+                store.everyone() if store.state.flags.get(kinds.RESTRATIFIED) else store.waiting()
+            )
+            status = status_of(protocol, store.state, people, datetime.now(UTC), receipt)
         return status if sees_arms else blinded_status(status)
 
     def log(self, participant: str | None = None, *, after: int = 0) -> Iterator[Event]:

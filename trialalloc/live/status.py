@@ -15,8 +15,8 @@ from trialalloc.protocol.outcomes import PENDING
 def status_of(
     protocol: Protocol, state: State, people: Iterable[Participant], now: datetime, receipt: str
 ) -> Status:
-    """`people` must include those whose outcomes are pending."""
-    kind, phase = protocol.outcome, state.phase
+    """`people` must include those whose outcomes are pending, or whose levels were wrong."""
+    kind, phase, people = protocol.outcome, state.phase, list(people)
     if phase == OPEN:
         is_full = state.allocated >= protocol.size
         phase = "stopped" if state.ending else "full" if is_full else "enrolling"
@@ -30,13 +30,7 @@ def status_of(
         totals=kind.tally(tallies.summary(tallies.pooled(state.counts.values()))),
         overdue=None if kind.due_days is None else len(overdue(people, kind.due_days, now)),
         flags={flag: count for flag, count in state.flags.items() if count},
-        factors={
-            factor: {
-                level: sum(state.margins.get(factor, {}).get(level, {}).values())
-                for level in levels
-            }
-            for factor, levels in protocol.factors.items()
-        },
+        factors=_by_level(protocol, state, people),
         look_due=state.is_look_due(protocol),
         receipt=receipt,
         arms={arm: kind.tally(tallies.summary(totals)) for arm, totals in state.counts.items()},
@@ -48,6 +42,20 @@ def status_of(
         unavailable=state.shortages,
         advice=state.advice,
     )
+
+
+def _by_level(
+    protocol: Protocol, state: State, people: Iterable[Participant]
+) -> dict[str, dict[str, int]]:
+    counts = {
+        factor: {each: sum(state.margins.get(factor, {}).get(each, {}).values()) for each in levels}
+        for factor, levels in protocol.factors.items()
+    }
+    for person in people:  # the margins have the levels that the policy was given
+        for factor, level in person.true_factors.items():
+            counts[factor][person.factors[factor]] -= 1
+            counts[factor][level] += 1
+    return counts
 
 
 def overdue(people: Iterable[Participant], days: float, now: datetime) -> list[Overdue]:

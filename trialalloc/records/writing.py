@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -51,12 +52,15 @@ def print_csv(names: Sequence[str], rows: Iterable[Sequence[Any]], output: TextI
 
 @contextmanager
 def replacing(file: File) -> Iterator[BinaryIO]:
-    """A file that takes its place only when it is whole."""
-    partial = Path(f"{file}.{os.getpid()}.partial")
+    """A file that takes its place only when it is whole, and is no more readable than the old."""
+    target = Path(os.path.realpath(file))
+    partial = Path(f"{target}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as output:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, partial)
             yield output
-        partial.replace(file)
+        partial.replace(target)
     except OSError as error:
         raise InvalidInputError(f"Cannot write {file}: {error.strerror}.") from None
     finally:
