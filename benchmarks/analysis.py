@@ -86,6 +86,7 @@ def coverage(count=2_000):
         (URN, 0, 148),
         ("drop-the-loser", 0, 148),
         ("dbcd", 0, 148),
+        ("erade", 0, 148),
     ]
     for policy, floor, size, truths, more in [
         *((*c, binary, {}) for c in cases),

@@ -410,3 +410,8 @@ def test_a_column_with_only_the_given_arms_chance_gives_the_same_weights():
     logged = analyse(table, trial.protocol, probability="chance", runs=10, **KEYS)
     derived = analyse(table, trial.protocol, runs=10, **KEYS)
     assert logged.estimates["weighted"] == derived.estimates["weighted"]
+
+
+def test_drop_the_loser_has_no_weighted_intervals_even_if_its_chances_stay_even():
+    enrol(trial := quick_trial("drop-the-loser"), *["success"] * 60)
+    assert analyse(trial, runs=10).estimates["weighted"].arms["a"].interval is None

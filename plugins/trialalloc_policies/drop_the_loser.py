@@ -99,6 +99,5 @@ def register_policies(register: Register) -> None:
             observe=observe,
             score="balls",
             deterministic=False,
-            keeps_every_arm=True,
         )
     )
