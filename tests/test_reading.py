@@ -233,7 +233,10 @@ TIMED = "arm,good,in,wait,p\na,1,1,5,0.5\nb,0,2,,0.5\nb,1,3,-1,0\n"
         (CLEAN, {"outcome": "__import__('os').getpid() > 0"}, "neither a column nor"),
         (CLEAN, {"where": "id + 1"}, "must be a condition"),
         (CLEAN, {"where": "id > 9"}, "no participants left"),
-        (CLEAN + "x,usual,1", {"where": "id > 2"}, 'line 8: "id" has "x" among its numbers'),
+        *(
+            (CLEAN + "x,usual,1", {"where": where}, 'line 8: "id" has "x" among its numbers')
+            for where in ("id > 2", "id > 2.5", "'2' <= id", "COALESCE(id, 0) > .5")
+        ),
         (CLEAN.replace("id", "p.id"), {"where": "p.id > 2"}, 'write "p.id" in double quotes'),
         (CLEAN, {"sucess": 1}, 'Did you mean "success"'),
         (CLEAN, {"success": "yes"}, r'Its values are "1" \(3\), "0" \(2\)'),

@@ -30,6 +30,7 @@ BLANKS = {"na", "n/a", "#n/a", "nan", "null", "."}  # as R, pandas, SAS and Exce
 
 _OPERATES = re.compile(r"""[=<>()+*/|'"]|\s(-|is)\s|^\d""", re.IGNORECASE)
 _QUOTED = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`""")
+_DECIMAL = re.compile(rf"{_QUOTED.pattern}|(?<![\w.])(\d+\.\d*|\.\d+)(?![\w.])")
 
 
 def columns_in(formula: str) -> list[str]:
@@ -58,6 +59,9 @@ def derive(sheet: Sheet, name: str, formula: str, missing: Collection[str], opti
         [each.alias(root) for each in _readings(sheet, sheet.column(root, purpose), empty)]
         for root in roots
     ]
+    for first, *_ in options:
+        if _is_ordered(first.name, formula):  # as text, 9 would come after 10
+            _refuse_strays(sheet, first)
     values = _evaluated(sheet, formula, options)
     cells = as_text(values)
     if values.dtype == pl.String:  # it was compared in lower case
@@ -115,8 +119,10 @@ def _parsed(formula: str) -> pl.Expr:
     ):
         raise InvalidInputError(f"{quoted(formula)} must be an expression on the file's columns.")
     folded = _QUOTED.sub(lambda text: _folded(text[0]), formula)
+    # As a float: Polars would compare a text column with the spelling of a decimal.
+    floated = _DECIMAL.sub(lambda found: found[0] + "e0" * bool(found[1]), folded)
     try:
-        return pl.sql_expr(folded)
+        return pl.sql_expr(floated)
     except pl.exceptions.PolarsError as error:
         raise InvalidInputError(
             f"{quoted(formula)} is neither a column nor an expression: {_first_line(error)}."
@@ -157,16 +163,26 @@ def _readings(sheet: Sheet, column: str, empty: Collection[str]) -> Iterator[pl.
     yield folded
 
 
+def _is_ordered(column: str, formula: str) -> bool:
+    name, sign = rf'(?<!\w)"?{re.escape(column)}"?(?!\w)', r"\s*(<(?!>)|(?<!<)>|\bbetween\b)=?\s*"
+    return bool(re.search(f"{name}{sign}|{sign}{name}", formula, re.IGNORECASE))
+
+
+def _refuse_strays(sheet: Sheet, cells: pl.Series) -> None:
+    """If a few words are all that keep a column from being read as numbers."""
+    if cells.dtype == pl.String:
+        numbers = as_numbers(cells)[0]
+        strays = cells.is_not_null() & numbers.is_null() & ~cells.is_in(list(BLANKS))
+        if strays.sum() < numbers.count():
+            column = sheet.column(cells.name)
+            sheet.refuse(strays, column, f"{quoted(column)} has {{cell}} among its numbers.")
+
+
 def _unfit(
     sheet: Sheet, formula: str, options: list[list[pl.Series]], failure: Exception | None
 ) -> InvalidInputError:
     for first, *_ in options:
-        if first.dtype == pl.String:
-            numbers = as_numbers(first)[0]
-            strays = first.is_not_null() & numbers.is_null() & ~first.is_in(list(BLANKS))
-            if strays.sum() < numbers.count():
-                column = sheet.column(first.name)
-                sheet.refuse(strays, column, f"{quoted(column)} has {{cell}} among its numbers.")
+        _refuse_strays(sheet, first)
     hint = " To add to a date, write + INTERVAL '28 days'." * ("on date" in str(failure))
     return InvalidInputError(
         f"{quoted(formula)} cannot be worked out: {_first_line(failure)}.{hint}"
