@@ -262,7 +262,7 @@ def test_weighted_estimates_follow_their_formula():
     chance = luck.uniform(0.2, 0.8, 200)
     on_b, good = luck.random(200) < chance, luck.integers(2, size=200)
     table = {"arm": np.where(on_b, "b", "a"), "good": good, "p": chance}
-    found = analyse(table, protocol("drop-the-loser"), **KEYS, probability={"b": "p"}, runs=10)
+    found = analyse(table, protocol(URN), **KEYS, probability={"b": "p"}, runs=10)
     weighted = found.estimates["weighted"]
     assert weighted.arms["b"].value == pytest.approx(np.average(good, weights=on_b / chance**0.5))
     odds = (chance / (1 - chance)) ** 0.5
