@@ -44,7 +44,8 @@ def fill_brackets(priors: Sequence[Prior], size: int, discount: float, cache: Fl
         table = gittins_table(min(size, _STRIDE // len(problems)), discount, 1e-4, prior=prior)
         successes, failures = np.nonzero(~np.isnan(table.lower))
         slots = _slot.py_func(problem, successes, failures)  # type: ignore[attr-defined]
-        cache[slots + _PROBLEM], cache[slots + _COUNTS] = problem, (successes << 26) + failures
+        keys = _key.py_func(successes, failures)  # type: ignore[attr-defined]
+        cache[slots + _PROBLEM], cache[slots + _COUNTS] = problem, keys
         cache[slots + _LOWER] = table.lower[successes, failures]
         cache[slots + _UPPER] = table.upper[successes, failures]
 
@@ -65,7 +66,7 @@ def index_bracket(
     `pulls` is how many are left: infinity for the Gittins index. A cache serves one discount.
     """
     problem = int(priors[2 * arm]) + ((int(pulls) << 17) if pulls < math.inf else 0)
-    counts = (successes << 26) + failures
+    counts = _key(successes, failures)
     slot = _slot(problem, successes, failures)
     is_kept = cache[slot + _PROBLEM] == problem and cache[slot + _COUNTS] == counts
     if is_kept:
@@ -79,6 +80,11 @@ def index_bracket(
         cache[slot + _PROBLEM], cache[slot + _COUNTS] = problem, counts
         cache[slot + _LOWER], cache[slot + _UPPER] = lower, upper
     return lower, upper
+
+
+@inline_kernel
+def _key(across: int, along: int) -> int:
+    return (across << 26) + along
 
 
 @inline_kernel
@@ -125,7 +131,7 @@ def _bonus(
     odds, odds_key = _rounded(alpha / beta, bits, True)
     left = _rounded(pulls, bits, above)[0] if pulls < math.inf else pulls
     node, problem = odds / (1 + odds), -bits - 16 * (int(left) if pulls < math.inf else 0)
-    slot, key = _slot(problem, weight_key, odds_key), (weight_key << 26) + odds_key
+    slot, key = _slot(problem, weight_key, odds_key), _key(weight_key, odds_key)
     if cache[slot + _PROBLEM] != problem or cache[slot + _COUNTS] != key:
         belief = np.zeros((1, COLUMNS))
         belief[0, ALPHA], belief[0, BETA], belief[0, HIGH] = node * weight, (1 - node) * weight, 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from trialalloc.live import tallies
+from trialalloc.live import kinds, tallies
 from trialalloc.live.dates import moment_of
 from trialalloc.live.participant import Participant
 from trialalloc.live.results import Overdue, Status
@@ -51,7 +51,8 @@ def _by_level(
         factor: {each: sum(state.margins.get(factor, {}).get(each, {}).values()) for each in levels}
         for factor, levels in protocol.factors.items()
     }
-    for person in people:  # the margins have the levels that the policy was given
+    # The margins have the levels that the policy was given.
+    for person in (each for each in people if kinds.RESTRATIFIED in each.flags):
         for factor, level in person.true_factors.items():
             counts[factor][person.factors[factor]] -= 1
             counts[factor][level] += 1
