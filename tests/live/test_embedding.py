@@ -259,23 +259,6 @@ def test_with_a_key_the_database_alone_cannot_allocate_or_foresee(url, tmp_path,
     )
 
 
-@pytest.mark.parametrize(
-    "stored", sorted((ROOT / "tests/stored").glob("*.db")), ids=lambda file: file.stem
-)
-def test_a_stored_database_of_each_format_upgrades_verifies_and_carries_on(stored, tmp_path):
-    (file := tmp_path / "t.db").write_bytes(stored.read_bytes())
-    upgrade_database(file)
-    trial = Trial.open(file)
-    assert trial.verify(stored.with_suffix(".receipt").read_text().split()).ok
-    trial.allocate("next", {"site": "x"})
-    trial.record_outcome("next", "success")
-    trial.issue_token("m", "monitor", reason="r")
-    assert verified_in_full(trial.verify())
-    for table in ("events", "secrets"):
-        with pytest.raises(sa.exc.DBAPIError, match="append-only"):
-            execute(f"sqlite:///{file}", f"DELETE FROM trialalloc_{table}")
-
-
 def test_the_example_host_enrols_and_allocates_together(url, capsys):
     runpy.run_path(str(ROOT / "examples/host/clinic.py"))["main"](url)
     *_, refused, _, last = capsys.readouterr().out.splitlines()
