@@ -144,7 +144,7 @@ def test_the_compile_cache_notices_an_edit_to_another_file(tmp_path):
     header = "from trialalloc.compiled import kernel\n"
     (tmp_path / "caller.py").write_text(
         f"{header}from callee import answer\n@kernel\ndef ask(): return answer()\n"
-        "print(ask(), sum(ask.stats.cache_hits.values()))"
+        "print(ask(), sum(ask.dispatcher.stats.cache_hits.values()))"
     )
     printed = []
     for answer in (1, 1, 22):

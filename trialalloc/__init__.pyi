@@ -6,6 +6,7 @@ from .decision.registry import installed_policies as installed_policies
 from .decision.template import protocol_template as protocol_template
 from .errors import BlindedError as BlindedError
 from .errors import BusyError as BusyError
+from .errors import CompilerError as CompilerError
 from .errors import ConflictError as ConflictError
 from .errors import DatabaseError as DatabaseError
 from .errors import EnrolmentClosedError as EnrolmentClosedError

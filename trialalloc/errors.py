@@ -29,6 +29,17 @@ class PolicyError(TrialallocError):
     """A policy plugin is absent, broken, or not the revision that the trial began with."""
 
 
+class CompilerError(PolicyError):
+    """numba is switched off, or does not work as trialalloc expects. No plugin is at fault."""
+
+    @classmethod
+    def of_internals(cls, version: str, cause: str) -> "CompilerError":
+        return cls(
+            f"trialalloc cannot work with numba {version}: {cause}. No plugin is at fault. Install "
+            "a numba that this release of trialalloc allows."
+        )
+
+
 class DatabaseError(TrialallocError):
     """The database is missing, unreadable, full, or of another schema version."""
 

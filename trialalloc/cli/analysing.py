@@ -38,7 +38,7 @@ def analyse(file: str | None, db: str, page: str | None, as_json: bool, **argume
         found = trialalloc.analyse(source, **arguments, progress=progress)
     report(found, as_json, show_analysis)
     if page:
-        write_page(page, trialalloc.analysis_report(found))
+        write_page(page, trialalloc.analysis_report(found), private=True)
 
 
 def show_analysis(analysis: trialalloc.Analysis) -> None:

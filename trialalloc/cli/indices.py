@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import math
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.output import paragraph, report, require_writable, writing
+from trialalloc.cli.output import paragraph, report, require_writable
 from trialalloc.cli.problems import jobs, markov, pandora
 from trialalloc.cli.progress import progress_bar
+from trialalloc.files import replacing
 
 
 @click.group(commands=[markov, jobs, pandora])
@@ -108,11 +110,10 @@ def table(csv_file: str | None, plot: str | None, as_json: bool, **arguments: An
     require_writable(plot, ".png", ".svg", ".pdf")
     found = _computed("gittins_table", arguments)
     if csv_file:
-        with writing(csv_file):
-            found.to_csv(csv_file)
+        found.to_csv(csv_file)
     if plot:
-        with writing(plot):
-            trialalloc.heat_map(found).savefig(plot)
+        with replacing(plot) as output:
+            trialalloc.heat_map(found).savefig(output, format=Path(plot).suffix[1:].lower())
     if as_json:
         arrays = {"index": found.values, "lower": found.lower, "upper": found.upper}
         rows = {

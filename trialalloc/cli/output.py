@@ -3,8 +3,7 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ import click
 
 import trialalloc
 from trialalloc.documents import to_json
+from trialalloc.files import replacing
 
 Value = TypeVar("Value")
 
@@ -46,18 +46,8 @@ def require_writable(file: str | None, *suffixes: str, unless: str | None = None
         raise click.ClickException(f"Cannot write {file}: it must end in {' or '.join(suffixes)}.")
 
 
-@contextmanager
-def writing(file: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise click.ClickException(f"Cannot write {file}: {error.strerror}.") from None
-
-
-def write_page(file: str, html: str) -> None:
-    from trialalloc.records.writing import replacing
-
-    with replacing(file) as output:
+def write_page(file: str, html: str, *, private: bool = False) -> None:
+    with replacing(file, private=private) as output:
         output.write(html.encode())
 
 

@@ -67,7 +67,7 @@ def replay(file: str, trace: str | None, page: str | None, as_json: bool, **argu
     if trace:
         replayed.write_trace(trace)
     if page:
-        write_page(page, trialalloc.replay_report(replayed))
+        write_page(page, trialalloc.replay_report(replayed), private=True)
 
 
 def show_read(found: Any) -> None:

@@ -114,10 +114,10 @@ def dispensing(trial: trialalloc.Trial, factors: dict[str, str], as_json: bool, 
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
-    from trialalloc.records.writing import print_csv
+    from trialalloc.records.writing import write_csv
 
     if rows:
-        print_csv(list(rows[0]), (list(row.values()) for row in rows), sys.stdout)
+        write_csv(list(rows[0]), (list(row.values()) for row in rows), sys.stdout.buffer, "utf-8")
 
 
 @click.command()
@@ -140,7 +140,7 @@ def trial_report(
     """Write an HTML report for a monitoring committee."""
     require_writable(file, ".html", ".htm")
     history = trial.history(as_of=as_of, purpose="report", by_arm=closed)
-    write_page(file, trialalloc.trial_report(history))
+    write_page(file, trialalloc.trial_report(history), private=closed)
     _report_file(file, history.status.receipt, as_json)
 
 

@@ -13,7 +13,7 @@ from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
 from trialalloc.arrays import Floats
-from trialalloc.compiled import leaf_kernel
+from trialalloc.compiled import dispatcher_of, leaf_kernel
 from trialalloc.decision import passing
 from trialalloc.decision.looks import looks_of
 from trialalloc.decision.registry import installed_policy
@@ -75,8 +75,9 @@ class Design:
         looks_of(self.protocol)  # refuses priors that the stopping rules cannot use
         stated = self.prepared.deterministic
         self.deterministic = policy.deterministic if stated is None else stated
-        self.observe = policy.observe or _observe_nothing
-        self.is_compiled = is_jitted(policy.decide) and is_jitted(self.observe)
+        self.decide = dispatcher_of(policy.decide)
+        self.observe = dispatcher_of(policy.observe or _observe_nothing)
+        self.is_compiled = is_jitted(self.decide) and is_jitted(self.observe)
         if not self.is_compiled:  # where numba's types cannot keep it from being written
             self.constants.flags.writeable = False
 
@@ -129,7 +130,7 @@ class Design:
         """`function` compiled for these types, or its source if the policy is plain Python."""
         if not self.is_compiled:
             return function.py_func  # type: ignore[no-any-return]
-        kernels: Any = (self.policy.decide, self.decide_type), (self.observe, passing.OBSERVE)
+        kernels: Any = (self.decide, self.decide_type), (self.observe, passing.OBSERVE)
         with self.blaming_policy():
             for compiled, kind in kernels:
                 compiled.compile(kind.signature)

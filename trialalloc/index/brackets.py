@@ -6,14 +6,13 @@ a flat array of zeros to begin with. A new entry may evict an old one, which cos
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numba import types
 
 from trialalloc.arrays import Floats
-from trialalloc.compiled import inline_kernel, kernel, unchecked_kernel
+from trialalloc.compiled import inline_kernel, kernel, linked, unchecked_kernel
 from trialalloc.index.belief import ALPHA, BETA, COLUMNS, HIGH, is_beta, packed, posterior
-from trialalloc.index.linking import Linked
 from trialalloc.index.priors import Prior
 from trialalloc.index.search import begin, rounding, solve
 from trialalloc.index.sweep import Problem
@@ -73,7 +72,7 @@ def index_bracket(
         lower, upper = cache[slot + _LOWER], cache[slot + _UPPER]
         if upper - lower <= tolerance:
             return lower, upper
-    lower, upper, swept = _call_solver(
+    lower, upper, swept = _solver(
         (priors, arm, successes, failures, discount, pulls, tolerance, cache)
     )
     if swept or is_kept or cache[slot + _PROBLEM] == 0:  # a cheap bracket evicts no other
@@ -155,11 +154,6 @@ def _rounded(value: float, bits: int, up: bool) -> tuple[float, int]:
     return math.ldexp(float(digits), exponent - bits), ((exponent + 64) << (bits - 1)) + digits
 
 
-_real, _whole, _reals = types.float64, types.int64, types.float64[::1]
-_solver = Linked(
-    _solve,
-    types.Tuple([_real, _real, types.boolean])(
-        _reals.copy(readonly=True), _whole, _whole, _whole, _real, _real, _real, _reals
-    ),
+_solver: Any = linked(
+    _solve, "Tuple((f8, f8, b1))(Array(f8, 1, 'C', readonly=True), i8, i8, i8, f8, f8, f8, f8[::1])"
 )
-_call_solver = _solver.call

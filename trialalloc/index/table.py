@@ -4,12 +4,12 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from trialalloc.arrays import Floats
 from trialalloc.errors import InvalidInputError
+from trialalloc.files import replacing
 from trialalloc.index import checks
 from trialalloc.index.belief import belief_of
 from trialalloc.index.bernoulli import attainable
@@ -36,8 +36,8 @@ class Table:
 
     def to_csv(self, file: str | os.PathLike[str]) -> None:
         """A row for each state. The bounds are rounded outwards, so that they still hold."""
-        with Path(file).open("w", encoding="ascii") as output:
-            output.writelines(self.csv_lines())
+        with replacing(file) as output:
+            output.writelines(line.encode() for line in self.csv_lines())
 
     def csv_lines(self) -> Iterator[str]:
         digits = 2 - math.floor(math.log10(self.tolerance))

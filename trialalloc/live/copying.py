@@ -8,6 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from trialalloc.errors import ConflictError, InvalidInputError
+from trialalloc.files import replacing
 from trialalloc.ledger import chain, engines, schema, tables
 from trialalloc.ledger.bundle import write_bundle
 from trialalloc.ledger.database import Database
@@ -20,7 +21,7 @@ from trialalloc.live.inspection import Inspection
 from trialalloc.live.snapshot import Snapshot
 from trialalloc.live.state import OVER
 from trialalloc.live.store import Store
-from trialalloc.records.writing import replacing, write_table
+from trialalloc.records.writing import write_table
 from trialalloc.text import match, one_of
 
 ON_RESTORING = "This is a backup. Before resuming, enter in order any allocations made since."

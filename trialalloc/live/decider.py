@@ -43,7 +43,7 @@ class Decider:
         self._rows = np.asarray(self._view.arms)
         arguments = (0, design.rules, self._view, self._advice, self._final)
         self._step = design.driver(_one_step, tuple(map(numba.typeof, arguments)))
-        kernels: tuple[Any, Any] = design.policy.decide, design.observe
+        kernels: tuple[Any, Any] = design.decide, design.observe
         self._decide, self._observe = kernels
         if design.is_compiled:  # called directly, so that no call need work out its types
             self._decide = address_of(self._decide, design.decide_type.signature)

@@ -3,12 +3,12 @@
 import os
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from trialalloc.errors import InvalidInputError
+from trialalloc.files import plain_file
 from trialalloc.text import quoted, suggestion
 
 Model = TypeVar("Model")
@@ -48,13 +48,15 @@ _MISPLACED = {
         ),
         "It belongs under [guardrails].",
     ),
-    **dict.fromkeys(("size", "control", "blinded"), "It belongs above the first [section]."),
+    **dict.fromkeys(
+        ("size", "control", "blinded", "exclusions"), "It belongs above the first [section]."
+    ),
 }
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(plain_file(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from trialalloc.errors import InvalidInputError
+from trialalloc.files import plain_file
 from trialalloc.records.grids import cell_text, chosen, read_delimited, read_workbook
 from trialalloc.records.sheet import TRUTH_LABELS, Sheet, as_text, code
 from trialalloc.text import fold
@@ -31,7 +32,7 @@ def read_sheet(source: Any, names: Iterable[str], sheet: str | None = None) -> S
     wanted = set(map(fold, names))
     if not isinstance(source, str | os.PathLike):
         return _from_memory(source, wanted)
-    path = Path(source)
+    path = plain_file(source)
     suffix = path.suffix.lower()
     try:
         with path.open("rb") as file:

@@ -1,71 +1,62 @@
 """Writing files, and tables for spreadsheets in which text that looks like a formula stays text."""
 
+import codecs
 import csv
 import io
-import os
-import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 from trialalloc.errors import InvalidInputError
-
-File = str | os.PathLike[str]
+from trialalloc.files import File, replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 MAX_SHEET_ROWS = 2**20 - 1
 
 
 def write_table(rows: Sequence[Mapping[str, Any]], file: File, names: Sequence[str] = ()) -> None:
-    """As xlsx if the file's name ends so, and otherwise as CSV. `names` head an empty one."""
+    """Write participants' rows to a private file: xlsx if its name ends so, and otherwise CSV.
+
+    `names` head an empty one.
+    """
     names = list(dict.fromkeys(name for row in rows for name in row)) or names
     cells = ([row.get(name) for name in names] for row in rows)
-    if Path(file).suffix.lower() != ".xlsx":
-        return write_csv(names, cells, file)
-    if len(rows) > MAX_SHEET_ROWS:
+    is_workbook = Path(file).suffix.lower() == ".xlsx"
+    if is_workbook and len(rows) > MAX_SHEET_ROWS:
         raise InvalidInputError(f"A workbook holds {MAX_SHEET_ROWS:,} rows at most. Write CSV.")
+    with replacing(file, private=True) as output:
+        if is_workbook:
+            output.write(_workbook(names, cells))
+        else:
+            write_csv(names, cells, output)
+
+
+def write_csv(
+    names: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    output: BinaryIO,
+    encoding: str = "utf-8-sig",  # Without the byte-order mark, Excel misreads every accent.
+) -> None:
+    """Write bytes, so that no platform can change the line ends or the letters."""
+    writer = csv.writer(codecs.getwriter(encoding)(output))
+    writer.writerow(map(_inert, names))
+    writer.writerows(map(_inert, row) for row in rows)
+
+
+def _workbook(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    """Build it in memory, where a full disk cannot strand half of it in temporary files."""
     import xlsxwriter
 
-    with replacing(file) as output, xlsxwriter.Workbook(output, {"constant_memory": True}) as book:
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # no formulas
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, max(len(names) - 1, 0), 18)
         sheet.write_row(0, 0, names, book.add_format({"bold": True}))
-        for place, row in enumerate(cells, 1):
+        for place, row in enumerate(rows, 1):
             sheet.write_row(place, 0, row)
-    return None
-
-
-def write_csv(names: Sequence[str], rows: Iterable[Sequence[Any]], file: File) -> None:
-    # With a byte-order mark, without which Excel misreads every accent.
-    with replacing(file) as output, io.TextIOWrapper(output, "utf-8-sig", newline="") as text:
-        print_csv(names, rows, text)
-
-
-def print_csv(names: Sequence[str], rows: Iterable[Sequence[Any]], output: TextIO) -> None:
-    writer = csv.writer(output)
-    writer.writerow(map(_inert, names))
-    writer.writerows(map(_inert, row) for row in rows)
-
-
-@contextmanager
-def replacing(file: File) -> Iterator[BinaryIO]:
-    """A file that takes its place only when it is whole, and is no more readable than the old."""
-    target = Path(os.path.realpath(file))
-    partial = Path(f"{target}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as output:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, partial)
-            yield output
-        partial.replace(target)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {file}: {error.strerror}.") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    return content.getvalue()
 
 
 def _inert(cell: Any) -> Any:

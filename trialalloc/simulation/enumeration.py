@@ -53,7 +53,7 @@ def final_weights(design: Design, size: int, progress: Progress) -> list[Floats]
             progress((level / size) ** 4)
             bottom = max(top - BLOCKS_A_CALL + 1, 0)
             with design.blaming_policy():
-                verdict = advance(design.policy.decide, *fixed, level, top, bottom)
+                verdict = advance(design.decide, *fixed, level, top, bottom)
             design.check_verdict(verdict, advice)
             if verdict != ALLOCATE:
                 raise InvalidInputError(

@@ -92,7 +92,7 @@ class Runner:
             types = (design.decide_type, passing.OBSERVE, *map(numba.typeof, arguments))
             self._loops[plain] = design.driver(run_trials, types)
         with design.blaming_policy():
-            verdict = self._loops[plain](design.policy.decide, design.observe, *arguments)
+            verdict = self._loops[plain](design.decide, design.observe, *arguments)
         design.check_verdict(verdict, advice)
         if verdict == WAIT:
             raise PolicyError(

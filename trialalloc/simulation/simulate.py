@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
+from trialalloc.files import replacing
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
 from trialalloc.records.writing import write_csv
@@ -47,7 +48,8 @@ class Simulation:
                 zip(*(table[n].tolist() if n in table else blank for n in names), strict=True), 1
             )
         )
-        write_csv(["design", "scenario", "run", *names], rows, file)
+        with replacing(file) as output:
+            write_csv(["design", "scenario", "run", *names], rows, output)
 
 
 def simulate(

@@ -1,0 +1,76 @@
+"""The one way that this project and its plugins compile a function.
+
+Only this package may touch numba's internals. numba itself is imported when a kernel is first
+used, so that a command which only reads a plugin's declarations does not wait for it.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from trialalloc.compiled.lazy import Kernel, LinkedKernel
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a policy's function on first use, with bounds checks, and cache it on disk."""
+    return _compile(function, boundscheck=True, forceinline=True, _nrt=True)
+
+
+def helper_kernel(function: Function) -> Function:
+    """As `kernel`, for a large helper that makes no array. It is called rather than inlined, which
+    compiles sooner, and it counts no references to the arrays that it is given."""
+    return _compile(function, boundscheck=True, _nrt=False)
+
+
+def unchecked_kernel(function: Function) -> Function:
+    """As `kernel`, without the bounds checks that would keep the engine's loops scalar."""
+    return _compile(function, boundscheck=False, _nrt=True)
+
+
+def leaf_kernel(function: Function) -> Function:
+    """As `unchecked_kernel`, for a function that makes no array and so counts no references."""
+    return _compile(function, boundscheck=False, _nrt=False)
+
+
+def inline_kernel(function: Function) -> Function:
+    """As `leaf_kernel`, for a small part of a hot loop."""
+    return _compile(function, boundscheck=False, _nrt=False, forceinline=True)
+
+
+def summing_kernel(function: Function) -> Function:
+    """As `leaf_kernel`, but free to add up in any order, which lets a sum vectorise."""
+    return _compile(function, boundscheck=False, _nrt=False, fastmath={"reassoc"})
+
+
+def shared_source(function: Function) -> Function:
+    """Plain Python when Python calls it, and compiled into a compiled caller. Code that calls a
+    policy needs this, since the policy may be either."""
+    from numba.extending import register_jitable
+
+    return register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+
+def linked(function: Callable[..., Any], signature: str) -> LinkedKernel:
+    """Return a kernel that others call through a pointer, with its arguments in one tuple.
+
+    numba copies a callee into each of its callers, and optimises it again every time. For the index
+    solver that would cost several seconds at each level of a policy's calls.
+    """
+    return LinkedKernel(cast(Kernel, function), signature)
+
+
+def dispatcher_of(function: Any) -> Any:
+    """Return numba's own object for a kernel. Anything else is returned as it is."""
+    return function.dispatcher if isinstance(function, Kernel) else function
+
+
+def address_of(function: Any, signature: Any) -> int:
+    """Return the address of the function's machine code, for another kernel to call."""
+    from trialalloc.compiled.linking import entry_address
+
+    return entry_address(dispatcher_of(function), signature)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    return cast(Function, Kernel(function, options))
