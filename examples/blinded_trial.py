@@ -19,6 +19,7 @@ PROTOCOL = trialalloc.Protocol(
     arms=["placebo", "low dose"],
     control="placebo",
     blinded=True,
+    exclusions=True,
     outcome={"due_days": 28},
     policy={"name": "thompson"},
     guardrails={"burn_in": 20, "min_probability": 0.15},

@@ -38,6 +38,6 @@ ask "$pharmacist" dispensing '{"reason": "Packing for P001"}'
 ask "$assessor" outcomes '{"participant": "P001", "outcome": "success"}'
 ask "$pharmacist" unblindings '{"participant": "P001", "reason": "Suspected overdose"}'
 ask "$monitor" status
-ask "$monitor" 'status?unblinded=curious' # refused
+ask "$monitor" status '{"reason": "Curious"}' # refused
 ask "$monitor" verifications '{}'
 echo

@@ -1,6 +1,9 @@
 """Short ways to set up a trial."""
 
+import os
 import random
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -145,3 +148,18 @@ def everything(url):
 
 def verified_in_full(verification):
     return verification.ok and verification.complete
+
+
+def drop_triggers(url):
+    if url.startswith("sqlite"):
+        names = execute(url, "SELECT name FROM sqlite_master WHERE type = 'trigger'")
+        execute(url, *(f"DROP TRIGGER {name}" for (name,) in names))
+    else:
+        execute(url, "DROP FUNCTION trialalloc_refuse CASCADE")
+
+
+def run_command(*arguments, env=None, **options):
+    """Run the command in a process of its own."""
+    command = [sys.executable, "-m", "trialalloc", *map(str, arguments)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run(command, env=os.environ | (env or {}), check=False, **streams)

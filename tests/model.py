@@ -22,11 +22,13 @@ class Model:
     def __init__(self, trial, luck):
         self.trial, self.luck = trial, luck
         self.people, self.short, self.phase, self.reasons = {}, set(), "open", []
+        self.entered = []
 
     def steps(self, count):
         rare = [
             self.enter,
             self.correct,
+            self.correct_entry,
             self.bring_in,
             self.in_error,
             self.withdraw,
@@ -76,7 +78,18 @@ class Model:
         return self.phase != "locked", lambda: [
             self.trial.enter(name, arm, {"site": "x"}, **WHY),
             self.add(name, arm, "x"),
+            self.entered.append(name),
         ]
+
+    def correct_entry(self):
+        name = self.luck.choice([*self.entered, *list(self.people)[:1], "nobody"])
+        person, arm = self.people.get(name), self.luck.choice(self.trial.protocol.arms)
+
+        def attempt():
+            self.trial.correct_entry(name, arm=arm, **WHY)
+            person.update(arm=arm, received=arm if person["received"] != "none" else "none")
+
+        return name in self.entered and arm != person["arm"] and self.phase != "locked", attempt
 
     def record(self):
         waiting = [name for name, person in self.people.items() if person["said"] == "pending"]
@@ -177,6 +190,7 @@ class Model:
             arms,
             old.size + 1,
             factors=old.factors,
+            exclusions=True,
             guardrails={"min_probability": 0} | guardrails,
             dropped=arms[2:] * (self.luck.random() < 0.3) or None,
         )

@@ -27,9 +27,20 @@ def test_the_demo_shows_each_part_and_leaves_nothing_behind(cli):
 
 def test_a_trial_from_first_allocation_to_verification(cli, started):
     allocation = started("allocate", "P001", "--factor", "site=Leeds", "--actor", "nurse-7")
-    assert allocation.keys() == {"participant", "arm", "number", "receipt"}
-    assert started("allocate", "p001", "--factor", "site = leeds") == allocation
-    assert "already allocated" in cli("allocate", "P001", "--factor", "site=Leeds")
+    assert allocation.keys() == {
+        "participant",
+        "arm",
+        "number",
+        "receipt",
+        "repeated",
+        "allocated_at",
+    }
+    assert allocation["repeated"] is False
+    again = started("allocate", "p001", "--factor", "site = leeds")
+    assert again == allocation | {"repeated": True}
+    assert f"already allocated, on {allocation['allocated_at'][:10]}" in cli(
+        "allocate", "P001", "--factor", "site=Leeds"
+    )
     cli("outcome", "P001", "success")
     cli("correct", "P001", "failure", "--reason", "misread")
     counts = {"allocated": 1, "successes": 0, "failures": 1, "pending": 0, "missing": 0}

@@ -136,7 +136,12 @@ def test_without_its_policy_a_trial_keeps_records_but_allocates_nobody(
     trial.record_outcome("P1", "success")
     assert trial.explain("P1").probabilities == {"a": 0.5, "b": 0.5}
     report = trial.verify()
-    assert (report.ok, report.complete) == (True, False)
+    assert (report.ok, report.complete, report.verified, bool(report)) == (
+        True,
+        False,
+        False,
+        False,
+    )
     assert (report.draws.status, report.derivation.status) == ("passed", "not checked")
 
 

@@ -44,10 +44,7 @@ ROUTES = {
     "GET participants": (OVERSEERS, None, None),
     "POST verifications": (OVERSEERS, {}, None),
     "POST explanations": ("statistician", MINE | WHY, None),
-    **{
-        f"GET {name}?unblinded=why": ("statistician", None, None)
-        for name in ("status", "log", "participants")
-    },
+    **{f"POST {name}": ("statistician", WHY, None) for name in ("status", "log", "participants")},
 }
 
 
@@ -84,7 +81,7 @@ def test_every_route_under_every_role_site_trial_and_state_of_token(served, url)
     client, tokens = served
     paths = client.app.openapi()["paths"]
     listed = {f"{method.upper()} {path.split('/')[-1]}" for path in paths for method in paths[path]}
-    assert listed == {route.partition("?")[0] for route in ROUTES} | {"GET health"}
+    assert listed == set(ROUTES) | {"GET health"}
     for route, (roles, body, elsewhere) in ROUTES.items():
         before = everything(url)
         for name, token in [*tokens.items(), ("none", None), ("forged", "trialalloc_forged")]:
@@ -97,7 +94,7 @@ def test_every_route_under_every_role_site_trial_and_state_of_token(served, url)
         for role in roles.split():
             answer = ask(client, tokens[role], route, body)
             assert answer.status_code == 200, (route, role, answer.text)
-            unblinds = route.endswith(("dispensing", "unblindings", "explanations", "why"))
+            unblinds = route.endswith(("dispensing", "unblindings")) or roles == "statistician"
             assert any(arm in answer.text for arm in ARMS) == unblinds, (route, role)
             assert role not in ROLES[:3] or '"y"' not in answer.text
     trial = Trial.open(url, "test")
@@ -122,10 +119,15 @@ def test_a_retry_repeats_and_bad_requests_are_refused_with_their_cause(served):
         ask(client, tokens["recruiter"], "POST allocations", {"participant": name})
         for name in ("P1", "p1 ")
     )
-    assert (first.json(), first.json().keys()) == (
-        again.json(),
-        {"participant", "code", "number", "receipt"},
-    )
+    assert first.json().keys() == {
+        "participant",
+        "code",
+        "number",
+        "receipt",
+        "repeated",
+        "allocated_at",
+    }
+    assert (first.json()["repeated"], again.json()) == (False, first.json() | {"repeated": True})
     for body, status, cause in (
         (THEIRS, 409, "in use at another site"),
         ({"participant": "x" * 101}, 422, "at most 100"),
@@ -144,7 +146,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     client, tokens = served
     schema, answered = schemathesis.openapi.from_dict(client.app.openapi()), set()
-    for route, (roles, _, _) in list(ROUTES.items())[:-3]:
+    for route, (roles, _, _) in ROUTES.items():
         method, name = route.split()
         operation, token = schema[f"/trials/{{trial}}/{name}"][method], tokens[roles.split()[-1]]
         modes = [operation.as_strategy(generation_mode=m) for m in schemathesis.GenerationMode]
@@ -177,7 +179,7 @@ def test_the_curl_walk_through_runs():
         '"code": "R0001-',
         "for site Leeds",
         '"arm": "',
-        "Only a statistician",
+        "needs the role of statistician",
         '"ok": true',
     ):
         assert expected in output

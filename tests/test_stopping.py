@@ -131,8 +131,9 @@ def test_advice_waits_for_a_recorded_decision(url):
     assert trial.status().look_due
     assert (trial.look().data["outcomes"], trial.look()) == (16, None)
     trial.decide(True, reason="convincing")
-    with pytest.raises(EnrolmentClosedError, match='superiority, and selected "b"'):
+    with pytest.raises(EnrolmentClosedError, match="ended, under the protocol's rules"):
         enrol(trial, None)
+    assert (trial.status().ending, trial.status().selected) == ("superiority", "b")
     assert Trial.open(url).verify().ok
 
 

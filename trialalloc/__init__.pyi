@@ -8,9 +8,11 @@ from .errors import BlindedError as BlindedError
 from .errors import BusyError as BusyError
 from .errors import CompilerError as CompilerError
 from .errors import ConflictError as ConflictError
+from .errors import DamagedError as DamagedError
 from .errors import DatabaseError as DatabaseError
 from .errors import EnrolmentClosedError as EnrolmentClosedError
 from .errors import InvalidInputError as InvalidInputError
+from .errors import MissingKeyError as MissingKeyError
 from .errors import NotFoundError as NotFoundError
 from .errors import PolicyError as PolicyError
 from .errors import TrialallocError as TrialallocError

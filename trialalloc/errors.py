@@ -44,6 +44,14 @@ class DatabaseError(TrialallocError):
     """The database is missing, unreadable, full, or of another schema version."""
 
 
+class DamagedError(DatabaseError):
+    """The record is not as it was written."""
+
+
+class MissingKeyError(DatabaseError):
+    """The trial's secret needs a key, which is absent or is not the trial's."""
+
+
 class BusyError(DatabaseError):
     """A lock was not granted in time, or the connection was lost. It is safe to ask again."""
 

@@ -88,7 +88,7 @@ def test_futility_that_a_committee_may_decline_does_not_thin_the_reruns():
 
 
 def test_ordinary_tests_are_valid_only_if_everyone_had_the_same_chances():
-    feed(trial := quick_trial("equal", "abc"), "b", 12)
+    feed(trial := quick_trial("equal", "abc", exclusions=True), "b", 12)
     assert analyse(trial, runs=10).tests["ordinary"].valid
     trial.allocate("late", unavailable="b", **WHY)
     found = analyse(trial, runs=10)

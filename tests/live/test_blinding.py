@@ -10,12 +10,12 @@ import logging
 import re
 import shlex
 import traceback
-import zipfile
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 from click.testing import CliRunner
+from python_calamine import CalamineWorkbook
 
 import trialalloc
 from helpers import execute, protocol, quick_trial
@@ -28,6 +28,7 @@ DESIGN = protocol(
     ARMS,
     40,
     blinded=True,
+    exclusions=True,
     outcome={"due_days": 0},
     stopping={"every": 8, "superiority": 0.999999},
     factors={"site": ["x", "y"]},
@@ -41,6 +42,10 @@ allocate N1 --factor site=x
 enter P1 aspirin --factor site=x --reason r
 enter P2 heparin --factor site=x --reason r
 enter N2 aspirin --factor site=x --reason "aspirin by coin"
+correct-entry N2 --arm heparin --reason r
+correct-entry N2 --at 2026-12-01 --reason r
+recover N4 R0030-BBBB --factor site=x --reason r
+unblind P7 --already --reason r
 outcome P20 success
 outcome P20 failure
 correct P1 missing --reason "was on Heparin, I think"
@@ -76,6 +81,9 @@ export table.csv
 export table.xlsx
 export bundle.zip
 backup copy.db
+backup copy.db --allow-damaged
+export bundle.zip --allow-damaged
+restore trialalloc.db --db restored.db
 replay trialalloc.db --policy equal
 analyse
 token issue n --role monitor --reason r
@@ -93,6 +101,12 @@ METHODS = {
         t.allocate("P1", {"site": "y"}),
     ],
     "enter": lambda t: t.enter("P1", "aspirin", X, **WHY),
+    "correct_entry": lambda t: t.correct_entry("P1", arm="aspirin", **WHY),
+    "recover": lambda t: t.recover("P1", "R0001-BBBB", X, **WHY),
+    "record_unblinding": lambda t: t.record_unblinding("P7", **WHY),
+    "restore": lambda t: Trial.restore("trialalloc.db", "restored.db").status(),
+    "reinstate_token": lambda t: t.reinstate_token("n", **WHY),
+    "require_key": lambda t: t.require_key(),
     "record_outcome": lambda t: t.record_outcome("P20", "success"),
     "correct_outcome": lambda t: t.correct_outcome("P1", "missing", **WHY),
     "import_outcomes": lambda t: t.import_outcomes("results.csv", correct=True, **WHY),
@@ -142,6 +156,7 @@ INCIDENTAL = "|".join(
         r"\d{4}-\d\d-\d\d[ T]?[\d:+.]*",
         r"datetime\([^)]*\)",
         r"trialalloc_[\w-]{43}",
+        r"/\S+/(?=restored.db)",
         r'base64,[^"]*',
     ]
 )
@@ -179,7 +194,8 @@ def witnessed(folder, monkeypatch, door):
     seen += [
         file.read_text("utf-8") for name in ("*.html", "table.csv") for file in folder.glob(name)
     ]
-    seen += [zipfile.Path(f, "xl/worksheets/sheet1.xml").read_text() for f in folder.glob("*.xlsx")]
+    books = map(CalamineWorkbook.from_path, folder.glob("*.xlsx"))
+    seen += [repr(book.get_sheet_by_index(0).to_python()) for book in books]
     assert not {"bundle.zip", "copy.db", "closed.html"} & {file.name for file in folder.iterdir()}
     ((secret,),) = execute("sqlite:///trialalloc.db", "SELECT secret FROM trialalloc_secrets")
     text = "\n".join(seen)

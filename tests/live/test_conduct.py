@@ -111,7 +111,7 @@ def test_an_upgraded_plugin_allocates_again_once_an_amendment_accepts_it(url, in
 
 
 def test_an_arm_is_withheld_at_a_site_or_from_one_person():
-    trial = quick_trial("equal", "abc", factors=SITES)
+    trial = quick_trial("equal", "abc", factors=SITES, exclusions=True)
     trial.set_available("a", False, {"site": "x"}, **WHY)
     trial.allocate("1", {"site": "x"})
     trial.allocate("2", {"site": "y"}, unavailable="B", **WHY)
@@ -129,7 +129,7 @@ def test_a_shortage_never_ends_the_trial(install_policy):
     install_policy(
         "advice.probabilities[1] = 1; return ALLOCATE if view.arms[0].available else STOP"
     )
-    trial = quick_trial("custom")
+    trial = quick_trial("custom", exclusions=True)
     with pytest.raises(WaitError, match="needs an arm"):
         trial.allocate("1", unavailable="a", **WHY)
     assert trial.status().phase == "enrolling"

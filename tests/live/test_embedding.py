@@ -46,8 +46,8 @@ def add_row(host):
 def test_a_rollback_leaves_no_trace_reveals_nothing_and_cannot_draw_again(
     host, url, tmp_path, host_writes_first
 ):
-    before, trial = everything(url), Trial.open(host)
     Trial.open(url).backup(tmp_path / "twin.db")
+    before, trial = everything(url), Trial.open(host)
     Trial.open(tmp_path / "twin.db").resume(reason="test")
     if host_writes_first:
         add_row(host)

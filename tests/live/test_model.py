@@ -20,7 +20,9 @@ def stored(engine):
 @pytest.mark.parametrize("policy", POLICIES)
 def test_any_sequence_of_operations_matches_a_plain_model_and_verifies(policy):
     luck, engine = random.Random(policy), sa.create_engine("sqlite://", poolclass=sa.StaticPool)
-    trial = Trial.create(engine, protocol(policy, size=45, factors={"site": ["x", "y"]}))
+    trial = Trial.create(
+        engine, protocol(policy, size=45, factors={"site": ["x", "y"]}, exclusions=True)
+    )
     model = Model(trial, luck)
     steps = model.steps(150)
     steps[50:50], steps[80:80] = [lambda: model.amend(policy)], [lambda: model.amend(policy)]
@@ -35,7 +37,8 @@ def test_any_sequence_of_operations_matches_a_plain_model_and_verifies(policy):
         except TrialallocError as error:
             stopped = isinstance(error, EnrolmentClosedError) and trial.status().ending
             assert not acceptable or isinstance(error, WaitError) or stopped  # noqa: PT017
-            assert stored(engine) == before or stopped
+            logged = isinstance(error, WaitError) and [*trial.log()][-1].kind == "refused"
+            assert stored(engine) == before or stopped or logged
         if number % 20 == 0 or number == len(steps):
             report = trial.verify()
             assert (report.ok, report.complete) == (True, True), report

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import sqlalchemy as sa
 
-from helpers import enrol, execute, protocol
+from helpers import drop_triggers, enrol, execute, protocol
 from trialalloc import DatabaseError, Trial
 
 EVENTS = 12
@@ -24,13 +24,16 @@ def guarded(url):
 
 @pytest.fixture
 def exposed(guarded):
-    if guarded.startswith("sqlite"):
-        names = execute(guarded, "SELECT name FROM sqlite_master WHERE type = 'trigger'")
-        execute(guarded, *(f"DROP TRIGGER {name}" for (name,) in names))
-    else:
-        execute(guarded, "DROP FUNCTION trialalloc_refuse CASCADE")
-    assert Trial.open(guarded).verify().ok
+    drop_triggers(guarded)
+    assert only_its_triggers_are_missing(guarded)
     return guarded
+
+
+def only_its_triggers_are_missing(url):
+    report = Trial.open(url).verify()
+    others = report.chain, report.projections, report.draws, report.derivation
+    assert "append-only is missing" in report.storage.notes[0]
+    return not report.ok and {check.status for check in others} == {"passed"}
 
 
 def rows_of(url):
@@ -169,7 +172,8 @@ def test_an_edit_to_the_policys_memory_is_found(exposed):
 def test_a_value_of_the_wrong_type_is_reported_like_any_edit(exposed, statement):
     receipt = Trial.open(exposed).status().receipt
     execute(exposed, statement)
-    assert not Trial.open(exposed).verify([receipt]).ok
+    report = Trial.open(exposed).verify([receipt])
+    assert "failed" in (report.chain.status, report.projections.status)
 
 
 @pytest.mark.parametrize(
@@ -242,7 +246,7 @@ def test_rounding_on_another_machine_is_tolerated(exposed):
         data["decision"]["probabilities"]["a"] += 1e-13
 
     forge(exposed, 6, nudge)
-    assert Trial.open(exposed).verify().ok
+    assert only_its_triggers_are_missing(exposed)
 
 
 def test_an_altered_protocol_allocates_nobody(exposed):

@@ -152,6 +152,8 @@ def store_conduct(database, folder):
     trial.received("P3", "none", **WHY)
     trial.unflag("P3", "received", **WHY)
     trial.redact(trial.withdraw("P4", followed=True, **WHY).sequence, **WHY)
+    if "exclusions" in Protocol.model_fields:
+        script.amend(exclusions=True)
     trial.allocate(script.next_id(), leeds, unavailable=["high"], **WHY)
     trial.enter(script.next_id(), "low", leeds, at="2026-12-01", **WHY)
     trial.set_available("low", False, leeds, **WHY)

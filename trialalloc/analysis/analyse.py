@@ -12,7 +12,7 @@ from trialalloc.analysis.significance import Test, preferred, statistic_of, test
 from trialalloc.analysis.subject import Subject
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress, unreported
-from trialalloc.live.history import AsOf
+from trialalloc.live.as_of import AsOf
 from trialalloc.protocol import Protocol, ProtocolSource, Tally
 from trialalloc.records.columns import Columns, MappingFile
 from trialalloc.retrospective.sources import history_of, records_of

@@ -30,6 +30,7 @@ def from_history(history: History, per_protocol: bool) -> Subject:
         "Participants left out, who count as missing": int((~counted).sum()),
         "Outcomes still pending, which count as missing": status.totals.pending,
         "Allocations made elsewhere, which every rerun keeps": status.flags.get(kinds.ENTERED),
+        "Allocations made with an arm unavailable, as in every rerun": status.restricted,
         "Amendments that changed the test": sum(
             "analysis" in each.data["changed"] for each in amendments
         ),
@@ -40,7 +41,7 @@ def from_history(history: History, per_protocol: bool) -> Subject:
         values=values,
         chances=np.array(chances),
         shut_out=any(map(_shuts_out, history.events)),
-        notes=[f"{what}: {count:,}." for what, count in notes.items() if count],
+        notes=[f"{what}: {count:,}." for what, count in notes.items() if count] + status.faults,
         stages=[],
         obstacle=course.obstacle,
         stopped_at=tested if course.stopped and tested < protocol.size else None,

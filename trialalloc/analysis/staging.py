@@ -22,10 +22,11 @@ def _allocation_terms(charter: Charter) -> object:
     """An amendment that leaves these alone changes no decision, unless it cuts a batch short."""
     protocol = charter.protocol
     keys = protocol.model_dump(
-        exclude={"analysis": True, "outcome": {"due_days", "lowest", "highest"}}
+        exclude={"analysis": True, "exclusions": True, "outcome": {"due_days", "lowest", "highest"}}
     )
     is_batched = charter.design().rules.update_every > 1
-    return keys, charter.data["policy_revision"], charter.sequence * is_batched
+    revisions = charter.data["policy_revision"], charter.data["rules_revision"]
+    return keys, revisions, charter.sequence * is_batched
 
 
 class Staging:
@@ -52,7 +53,7 @@ class Staging:
                 if size and _allocation_terms(charter) != _allocation_terms(self._charter):
                     self._cut(size)
                 self._charter, self._runner = charter, None
-            elif rewrites and self._hears_outcomes():
+            elif rewrites and (event.kind == kinds.ENTRY_CORRECTED or self._hears_outcomes()):
                 self._cut(size)
             if person:
                 self._note(person, event)
@@ -82,8 +83,8 @@ class Staging:
         protocol, tape, row = self._protocol, self._tape, person.number - 1
         tape.rows["value"][row] = protocol.outcome.value(person.heard)
         tape.rows["delay"][row] = (person.heard_in or math.inf) - person.allocated_in
+        tape.rows["arm"][row] = protocol.arms.index(person.arm)
         if event.kind in kinds.ENROLMENTS:
-            tape.rows["arm"][row] = protocol.arms.index(person.arm)
             tape.rows["fixed"][row] = event.kind == kinds.ENTERED
             tape.arrivals["time"][row] = event.sequence
             tape.levels[row] = [

@@ -1,9 +1,12 @@
 """The `trialalloc` command. Each subcommand parses, calls the public API, and prints."""
 
 import atexit
+import errno
 import gc
 import io
+import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -47,6 +50,8 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Put right": [
         conduct.correct,
         conduct.enter,
+        conduct.correct_entry,
+        conduct.recover,
         mistakes.in_error,
         mistakes.withdraw,
         mistakes.wrong_stratum,
@@ -79,6 +84,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Administer": [
         transfers.backup,
+        transfers.restore,
         administration.db,
         administration.token,
         administration.serve,
@@ -87,11 +93,33 @@ SECTIONS: dict[str, list[click.Command]] = {
 }
 
 
+_STILL_DONE = "Whatever the command recorded stands."
+
+
+def _abandon_output() -> None:
+    """Otherwise Python would try again as it exits, and print a traceback."""
+    with suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        # On Windows click would expand ~, ? and %, even in an id or a reason.
+        keywords["windows_expand_args"] = False
+        try:
+            return super().main(*arguments, **keywords)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            _abandon_output()
+            click.echo(f"Error: Cannot write the output: {error.strerror}. {_STILL_DONE}", err=True)
+            raise SystemExit(1) from None
+
+    def invoke(self, ctx: click.Context) -> None:
         try:
             with noting_compilation():
-                return super().invoke(ctx)
+                super().invoke(ctx)
+            sys.stdout.flush()
         except TrialallocError as error:
             raise click.ClickException(str(error)) from error
 

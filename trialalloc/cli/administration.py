@@ -10,6 +10,8 @@ import trialalloc
 from trialalloc.cli import options
 from trialalloc.cli.output import records, report, report_event
 
+SHUTDOWN_SECONDS = 5  # for requests in progress, any of which is safe to repeat
+
 
 @click.group()
 def db() -> None:
@@ -56,6 +58,14 @@ def revoke(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
     report_event(trial.revoke_token(**arguments), as_json)
 
 
+@token.command()
+@click.argument("name")
+@options.stacked(options.reason, options.on_trial)
+def reinstate(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
+    """Let a token work again after a restore."""
+    report_event(trial.reinstate_token(**arguments), as_json)
+
+
 @token.command("list")
 @options.on_trial
 def list_tokens(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
@@ -66,7 +76,7 @@ def list_tokens(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
             "name": h.name,
             "role": h.role,
             "site": ", ".join(h.site.values()),
-            "revoked": "yes" * h.revoked,
+            "state": "revoked" if h.revoked else "suspended" if h.suspended else "in use",
         }
         for h in holders
     ]
@@ -78,8 +88,9 @@ def list_tokens(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
 @click.command()
 @click.option("--host", default="127.0.0.1", help="Beyond loopback, put TLS in front of it.")
 @click.option("--port", default=8000, type=click.IntRange(0, 65_535))
+@click.option("--without-key", is_flag=True, help="Start even if a trial could not allocate.")
 @options.stacked(options.database, options.key_file)
-def serve(host: str, port: int, db: str, key_file: str | None) -> None:
+def serve(host: str, port: int, db: str, key_file: str | None, without_key: bool) -> None:
     """Serve the database's trials over HTTP, to holders of tokens."""
     try:
         import uvicorn
@@ -87,7 +98,10 @@ def serve(host: str, port: int, db: str, key_file: str | None) -> None:
         from trialalloc.service import create_app
     except ImportError:
         raise click.ClickException("serve needs trialalloc's server extra.") from None
-    uvicorn.run(create_app(db, key_file=key_file), host=host, port=port, access_log=False)
+    app = create_app(db, key_file=key_file, needs_keys=not without_key)
+    uvicorn.run(
+        app, host=host, port=port, access_log=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
+    )
 
 
 @click.command()

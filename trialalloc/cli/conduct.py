@@ -47,7 +47,7 @@ def init(protocol: str, db: str, key_file: str | None, actor: str | None, as_jso
 @click.command()
 @click.argument("participant")
 @options.factors("Once for each factor in the protocol.")
-@click.option("--unavailable", multiple=True, metavar="ARM", help="One that they cannot have.")
+@click.option("--unavailable", multiple=True, metavar="ARM", help="If the protocol has exclusions.")
 @click.option("--reason", help="Why they cannot, for the log.")
 @options.on_trial_unblinded
 def allocate(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
@@ -70,12 +70,38 @@ def enter(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
     _report_allocation(trial, trial.enter(**arguments), as_json)
 
 
+@click.command()
+@click.argument("participant")
+@click.argument("code")
+@options.factors("Once for each factor, as it was first given.")
+@click.option("--at", metavar="DATE", help="When it was made, as in 2027-03-31.")
+@options.stacked(options.reason, options.on_trial)
+def recover(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
+    """Take back an allocation that a restore lost, from its code."""
+    _report_allocation(trial, trial.recover(**arguments), as_json)
+
+
+@click.command("correct-entry")
+@click.argument("participant")
+@click.option("--arm", help="The arm that they were really allocated to.")
+@click.option("--at", metavar="DATE", help="When that really was.")
+@options.stacked(options.reason, options.on_trial_unblinded)
+def correct_entry(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
+    """Correct the arm or the date of an entered allocation."""
+    report_event(trial.correct_entry(**arguments), as_json)
+
+
 def _report_allocation(
     trial: trialalloc.Trial, allocation: trialalloc.Allocation, as_json: bool
 ) -> None:
     def show(_: object) -> None:
         if allocation.repeated:
-            click.echo(f"{allocation.participant} was already allocated; nothing has changed.")
+            from trialalloc.live.dates import stated_in_words
+
+            when = stated_in_words(allocation.allocated_at)
+            warning = f"{allocation.participant} was already allocated, on {when}."
+            click.secho(warning, bold=True, fg="yellow")
+            click.echo("Nothing has changed. If this is another person, check the id.")
         given = click.style(allocation.arm or f"code {allocation.code}", bold=True)
         click.echo(
             f"{allocation.participant}: {given} (number {allocation.number} in {trial.name})"

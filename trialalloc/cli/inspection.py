@@ -8,10 +8,11 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.output import paragraph, records, report
+from trialalloc.cli.output import paragraph, records, report, report_event
 
 _CHECKS = {
     "chain": "every event is as it was written, and in order",
+    "storage": "the database's pages, indexes, keys and triggers are sound",
     "projections": "the running totals follow from the events",
     "draws": "every random number follows from the secret, and selects its arm",
     "derivation": "every decision follows from the protocol and what was known",
@@ -93,9 +94,13 @@ def corrections(trial: trialalloc.Trial, as_json: bool, **_: Any) -> None:
 
 @click.command()
 @click.argument("participant")
+@click.option("--already", is_flag=True, help="Only record that it happened, and show no arm.")
 @options.stacked(options.reason, options.on_trial)
-def unblind(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
+def unblind(trial: trialalloc.Trial, already: bool, as_json: bool, **arguments: Any) -> None:
     """Reveal one participant's arm, in an emergency."""
+    if already:
+        report_event(trial.record_unblinding(**arguments), as_json)
+        return
     found = trial.unblind(**arguments)
     other = f", but is recorded as having received {found.received}" * bool(found.received)
     words = f"{found.participant} was allocated to {click.style(found.arm, bold=True)}{other}."
@@ -135,12 +140,20 @@ def show_explanation(why: trialalloc.Explanation) -> None:
     multiple=True,
     help="A receipt kept from an earlier command. Only these can reveal a restored backup.",
 )
-@click.option("--complete", is_flag=True, help="Fail if anything could not be checked.")
+@click.option("--complete", is_flag=True, help="Also fail on a bundle that has no secret yet.")
+@click.option(
+    "--partial", is_flag=True, help="Accept checks left undone for want of a plugin or key."
+)
 @click.argument("bundle", type=options.FILE, required=False)
 @options.stacked(options.unblinded, options.database, options.trial_name, options.key_file)
 @options.stacked(options.actor, options.as_json)
 def verify(
-    bundle: str | None, receipts: tuple[str, ...], complete: bool, as_json: bool, **where: Any
+    bundle: str | None,
+    receipts: tuple[str, ...],
+    complete: bool,
+    partial: bool,
+    as_json: bool,
+    **where: Any,
 ) -> None:
     """Check the record, and derive every decision again.
 
@@ -153,7 +166,8 @@ def verify(
         with options.aiming(where["db"], where["trial"]):
             verification = options.open_trial(*keys).verify(receipts)
     report(verification, as_json, show_verification)
-    if not verification.ok or (complete and not verification.complete):
+    is_enough = verification.complete if complete else verification.verified or partial
+    if not (verification.ok and is_enough):
         raise SystemExit(1)
 
 
@@ -168,6 +182,8 @@ def show_verification(verification: trialalloc.Verification) -> None:
     size = f"{verification.events:,} events, {verification.decisions:,} of them decisions"
     if not verification.ok:
         click.echo(f"\nVerification FAILED ({size}).")
+    elif not verification.verified:
+        click.echo(f"\nNOT VERIFIED: nothing failed, but checks were left undone ({size}).")
     else:
         extent = "Verified" if verification.complete else "Verified only in part"
         click.echo(f"\n{extent}: {size}.\nReceipt: {verification.receipt}")

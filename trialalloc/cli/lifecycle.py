@@ -9,7 +9,7 @@ import click
 
 import trialalloc
 from trialalloc.cli import options
-from trialalloc.cli.output import confirmed, report, report_event, table
+from trialalloc.cli.output import confirmed, is_attended, report, report_event, table
 
 
 def _phase(name: str, meaning: str) -> click.Command:
@@ -21,9 +21,29 @@ def _phase(name: str, meaning: str) -> click.Command:
 
 pause = _phase("pause", "Allocate nobody for now. Outcomes can still be recorded.")
 resume = _phase("resume", "Allocate again after a pause.")
-close = _phase("close", "End enrolment for good. This cannot be undone.")
-lock = _phase("lock", "Refuse any change to a closed trial's data.")
 unlock = _phase("unlock", "Allow changes to a locked trial's data again.")
+
+
+@click.command()
+@options.stacked(options.reason, options.yes, options.on_trial)
+def close(trial: trialalloc.Trial, yes: bool, as_json: bool, **arguments: Any) -> None:
+    """End enrolment for good. This cannot be undone."""
+    if not yes and is_attended():
+        status = trial.status()
+        size = f"{status.allocated:,} of {status.size:,} allocated"
+        question = f"Close {status.trial} with {size}? This cannot be undone."
+        click.confirm(question, abort=True, err=True)
+    report_event(trial.close(**arguments), as_json)
+
+
+@click.command()
+@options.stacked(options.reason, options.yes, options.on_trial)
+def lock(trial: trialalloc.Trial, yes: bool, as_json: bool, **arguments: Any) -> None:
+    """Refuse any change to a closed trial's data."""
+    if not yes and is_attended() and (pending := trial.status().totals.pending):
+        question = f"Outcomes still pending: {pending:,}. Lock without them?"
+        click.confirm(question, abort=True, err=True)
+    report_event(trial.lock(**arguments), as_json)
 
 
 def _availability(name: str, meaning: str) -> click.Command:
@@ -52,7 +72,7 @@ available = _availability("available", "Offer a withheld arm again.")
 def amend(trial: trialalloc.Trial, yes: bool, as_json: bool, **arguments: Any) -> None:
     """Put a new protocol in force, after seeing what differs.
 
-    With no PROTOCOL, accept the installed revision of the policy.
+    With no PROTOCOL, move on to the latest revisions of the policy and of trialalloc's rules.
     """
     if arguments["outcome_driven"] is None:
         raise click.UsageError("Give --planned, or --outcome-driven if results had any part in it.")

@@ -31,9 +31,13 @@ def report_event(event: "trialalloc.Event", as_json: bool) -> None:
     report(event, as_json, show)
 
 
+def is_attended() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def confirmed(yes: bool, as_json: bool) -> bool:
     """Someone is asked only if they are there to answer."""
-    return yes or (not as_json and sys.stdin.isatty() and click.confirm("Accept?"))
+    return yes or (not as_json and is_attended() and click.confirm("Accept?"))
 
 
 def require_writable(file: str | None, *suffixes: str, unless: str | None = None) -> None:

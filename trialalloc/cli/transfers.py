@@ -10,10 +10,27 @@ import click
 
 import trialalloc
 from trialalloc.cli import columns, options
-from trialalloc.cli.output import confirmed, paragraph, report, require_writable, write_page
+from trialalloc.cli.inspection import show_status
+from trialalloc.cli.output import (
+    confirmed,
+    is_attended,
+    paragraph,
+    report,
+    require_writable,
+    write_page,
+)
 from trialalloc.text import listed, quoted
 
 SHOWN = 20
+AFTER_RESTORING = (
+    "Before you resume, put back what happened after the backup: any amendment; each allocation, "
+    "with recover or enter; each unblinding, with unblind --already; and outcomes, flags and "
+    "shortages. Then reinstate or revoke each token."
+)
+
+allow_damaged = click.option(
+    "--allow-damaged", is_flag=True, help="Copy even a damaged trial, and mark the copy as such."
+)
 
 
 @click.command("import-outcomes", cls=options.Variadic)
@@ -86,22 +103,29 @@ def _show_preview(preview: trialalloc.Import) -> None:
 
 @click.command()
 @click.argument("file", type=options.FILE, required=False)
-@options.stacked(options.as_of, options.on_trial_unblinded)
+@options.stacked(options.as_of, allow_damaged, options.on_trial_unblinded)
 def export(
-    trial: trialalloc.Trial, file: str | None, as_of: str | None, as_json: bool, **_: Any
+    trial: trialalloc.Trial,
+    file: str | None,
+    as_of: str | None,
+    allow_damaged: bool,
+    as_json: bool,
+    **_: Any,
 ) -> None:
     """Write the participants' table, or an inspection bundle.
 
     FILE ends in .csv or .xlsx for the table, or .zip for the bundle. With none, the table is
     printed.
     """
+    if file is None and allow_damaged:
+        raise click.UsageError("A damaged trial's rows could be wrong. Export a .zip.")
     if file is None:
         history = trial.history(as_of=as_of, purpose="export")
         document = {"participants": history.participants, "receipt": history.status.receipt}
         report(document, as_json, lambda _: _print_table(history.participants))
     else:
         require_writable(file, ".csv", ".xlsx", ".zip")
-        _report_file(file, trial.export(file, as_of=as_of), as_json)
+        _report_file(file, trial.export(file, as_of=as_of, allow_damaged=allow_damaged), as_json)
 
 
 @click.command()
@@ -122,12 +146,36 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
 
 @click.command()
 @click.argument("target", type=options.FILE, metavar="FILE|URL")
-@options.on_trial_unblinded
-def backup(trial: trialalloc.Trial, target: str, actor: str | None, as_json: bool) -> None:
+@options.stacked(allow_damaged, options.on_trial_unblinded)
+def backup(trial: trialalloc.Trial, target: str, as_json: bool, **arguments: Any) -> None:
     """Copy the trial to a new database, while it runs."""
-    _report_file(
-        "the database" if "://" in target else target, trial.backup(target, actor=actor), as_json
-    )
+    receipt = trial.backup(target, **arguments)
+    _report_file("the database" if "://" in target else target, receipt, as_json)
+
+
+@click.command()
+@click.argument("backup", type=options.FILE)
+@click.option("--receipt", "receipts", multiple=True, help="The latest that the original gave.")
+@click.option("--lost", type=options.FILE, help="Allocations made since the backup.")
+@click.option("--reason", help="Why, for the log.")
+@options.stacked(options.database, options.trial_name, options.key_file)
+@options.stacked(options.actor, options.as_json)
+def restore(backup: str, db: str, trial: str | None, as_json: bool, **arguments: Any) -> None:
+    """Put a backup to use, in a new database.
+
+    The file of lost allocations has the columns "participant", "code", and one named after each
+    factor. The trial is left paused, with its tokens suspended.
+    """
+    if not arguments["receipts"] and is_attended():
+        question = "Without --receipt, nobody can tell how much was lost. Restore anyway?"
+        click.confirm(question, abort=True, err=True)
+
+    def show(status: trialalloc.Status) -> None:
+        show_status(status)
+        click.echo()
+        paragraph(AFTER_RESTORING)
+
+    report(trialalloc.Trial.restore(backup, db, trial, **arguments).status(), as_json, show)
 
 
 @click.command("report")

@@ -17,6 +17,7 @@ from trialalloc.compiled import dispatcher_of, leaf_kernel
 from trialalloc.decision import passing
 from trialalloc.decision.looks import looks_of
 from trialalloc.decision.registry import installed_policy
+from trialalloc.decision.revisions import latest_rules
 from trialalloc.decision.step import NOT_A_DISTRIBUTION, NOT_A_VERDICT, Rules
 from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
 from trialalloc.policy import Advice, Fact, Policy, Settings, View
@@ -37,7 +38,11 @@ def _settings(policy: Policy, given: dict[str, Any]) -> Settings:
 
 
 class Design:
-    def __init__(self, protocol: Protocol, policy: Policy | None = None) -> None:
+    def __init__(
+        self, protocol: Protocol, policy: Policy | None = None, rules_revision: int | None = None
+    ) -> None:
+        """By default, the policy and the core's rules are each at their latest revision."""
+        self.rules_revision = rules_revision or latest_rules()
         self.policy = policy = policy or installed_policy(protocol.policy.name)
         if protocol.outcome.type not in policy.outcomes:
             raise InvalidInputError(

@@ -14,15 +14,24 @@ GROUP = "trialalloc"
 
 @dataclass(frozen=True)
 class Registry:
-    policies: dict[str, Policy] = field(default_factory=dict)
+    revisions: dict[str, dict[int, Policy]] = field(default_factory=dict)  # by name and revision
     problems: dict[str, str] = field(default_factory=dict)  # by plugin or policy name
 
+    @property
+    def policies(self) -> dict[str, Policy]:
+        """The latest revision of each, which is what a new design gets."""
+        return {name: each[max(each)] for name, each in self.revisions.items()}
+
     def __getitem__(self, name: str) -> Policy:
-        if found := match(name, self.policies):
-            return self.policies[found]
+        revisions = self.revisions_of(name)
+        return revisions[max(revisions)]
+
+    def revisions_of(self, name: str) -> dict[int, Policy]:
+        if found := match(name, self.revisions):
+            return self.revisions[found]
         if broken := match(name, self.problems):
             raise PolicyError(self.problems[broken])
-        advice = " ".join([suggestion(name, self.policies), *self.problems.values()])
+        advice = " ".join([suggestion(name, self.revisions), *self.problems.values()])
         raise PolicyError(f"No policy named {quoted(name)} is installed. {advice}")
 
 
@@ -32,13 +41,22 @@ def installed_policies() -> Registry:
 
 
 def installed_policy(name: str) -> Policy:
+    """Return the policy's latest revision."""
+    return _registry_with(name)[name]
+
+
+def installed_revisions(name: str) -> dict[int, Policy]:
+    return _registry_with(name).revisions_of(name)
+
+
+def _registry_with(name: str) -> Registry:
     """Of a package with an entry point called `name`, only that one is loaded, which is quicker.
     Every other package still is, since two policies with one name must be an error."""
     entries = entry_points(group=GROUP)
     named = [entry for entry in entries if fold(entry.name) == fold(name)]
     others = [entry for entry in entries if all(entry.dist is not each.dist for each in named)]
     registry = _registry([*named, *others])
-    return (registry if match(name, registry.policies) else _registry(entries))[name]
+    return registry if match(name, registry.revisions) else _registry(entries)
 
 
 def _registry(entries: Iterable[EntryPoint]) -> Registry:
@@ -53,14 +71,21 @@ def _registry(entries: Iterable[EntryPoint]) -> Registry:
                 f"The plugin {quoted(entry.name)} ({entry.value}) failed to load: "
                 f"{type(error).__name__}: {' '.join(str(error).split())}"
             )
+    # Choosing between rivals could change a running trial, so neither is used.
     for name, offered in sorted(offers.items()):
-        if len(offered) == 1:
-            registry.policies[offered[0][0].name] = offered[0][0]
-        else:  # choosing either could change a running trial
-            modules = " and ".join(module for _, module in offered)
+        modules = list(dict.fromkeys(module for _, module in offered))
+        revisions = {policy.revision: policy for policy, _ in offered}
+        if len(modules) > 1:
             registry.problems[name] = (
-                f"The policy {quoted(name)} is provided by {modules}. Uninstall all but one."
+                f"The policy {quoted(name)} is provided by {' and '.join(modules)}. "
+                "Uninstall all but one."
             )
+        elif len(revisions) < len(offered):
+            registry.problems[name] = (
+                f"{modules[0]} registers one revision of the policy {quoted(name)} twice."
+            )
+        else:
+            registry.revisions[revisions[max(revisions)].name] = revisions
     return registry
 
 

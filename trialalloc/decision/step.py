@@ -8,9 +8,6 @@ from trialalloc.compiled import shared_source
 from trialalloc.decision.passing import Width
 from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, View
 
-# Raise this whenever a change here could alter a decision.
-RULES_REVISION = 1
-
 NOT_A_VERDICT = -1
 NOT_A_DISTRIBUTION = -2
 

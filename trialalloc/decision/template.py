@@ -14,6 +14,7 @@ size = 148                  # the most participants that will be allocated
 arms = ["control", "drug"]
 control = "control"         # the others are tested against it; by default, the first arm
 blinded = false             # if true, allocate gives a code in place of the arm
+exclusions = false          # if true, allocate can be told of arms that someone cannot have
 
 [outcome]
 type = "binary"             # success or failure{normal}

@@ -1,6 +1,7 @@
 """An inspection bundle: one trial's events in a zip file. docs/ledger.md specifies it."""
 
 import json
+import lzma
 import os
 import zipfile
 import zlib
@@ -9,12 +10,14 @@ from dataclasses import dataclass
 from typing import BinaryIO, Self
 
 from trialalloc.errors import InvalidInputError
+from trialalloc.files import plain_file
 from trialalloc.ledger.chain import Row
-from trialalloc.ledger.events import FORMAT, canonical
+from trialalloc.ledger.events import FORMAT
+from trialalloc.text import quoted
 
 MAX_LINE = 2**26
 _UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError)
-_MALFORMED = (ValueError, LookupError, TypeError)
+_MALFORMED = (ValueError, LookupError, TypeError, OverflowError, lzma.LZMAError)
 _README = """This is the whole record of a clinical trial's allocations, written by trialalloc.
 
 To check it: trialalloc verify THIS-FILE.zip --receipt A-RECEIPT-KEPT-ELSEWHERE
@@ -25,15 +28,24 @@ of the event before. The secret behind the draws is in manifest.json once the tr
 
 
 def write_bundle(
-    file: BinaryIO, trial: str, last: int, secret: str | None, rows: Iterable[Row]
+    file: BinaryIO,
+    trial: str,
+    last: int,
+    secret: str | None,
+    rows: Iterable[Row],
+    damage: str | None = None,
 ) -> None:
+    manifest = {"format": FORMAT, "trial": trial, "events": last, "secret": secret}
+    if damage:
+        manifest["damaged"] = damage
+    # A damaged row may hold bytes, which JSON cannot.
+    encode = json.JSONEncoder(separators=(",", ":"), default=repr).encode
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        manifest = {"format": FORMAT, "trial": trial, "events": last, "secret": secret}
-        archive.writestr("README.txt", _README)
-        archive.writestr("manifest.json", json.dumps(manifest, indent=2))
+        archive.writestr("README.txt", f"DAMAGED. {damage}\n\n{_README}" if damage else _README)
+        archive.writestr("manifest.json", json.dumps(manifest, indent=2, default=repr))
         with archive.open("events.jsonl", "w", force_zip64=True) as lines:
             for row in rows:
-                lines.write(canonical(row._asdict()).encode() + b"\n")
+                lines.write(encode(row._asdict()).encode() + b"\n")
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,16 +54,26 @@ class Bundle:
     trial: str
     events: int
     secret: bytes | None
+    damage: str | None  # what was already wrong with the trial when it was exported
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
+        file = plain_file(path)
         try:
-            with zipfile.ZipFile(path) as archive, archive.open("manifest.json") as file:
-                manifest = json.loads(file.read(MAX_LINE))
+            with zipfile.ZipFile(file) as archive, archive.open("manifest.json") as stored:
+                manifest = json.loads(stored.read(MAX_LINE))
             secret = None if manifest["secret"] is None else bytes.fromhex(manifest["secret"])
-            return cls(path, str(manifest["trial"]), int(manifest["events"]), secret)
+            if [type(manifest[key]) for key in ("format", "trial", "events")] != [int, str, int]:
+                raise TypeError("the manifest has values of the wrong type")
         except (*_UNREADABLE, *_MALFORMED) as error:
             raise _refusal(path, error) from None
+        if manifest["format"] != FORMAT:
+            raise InvalidInputError(
+                f"The bundle {path} says that it is in format {manifest['format']}, and this "
+                f"trialalloc reads format {FORMAT}. It is damaged, or is from a newer release."
+            )
+        damage = quoted(str(manifest["damaged"])) if "damaged" in manifest else None
+        return cls(path, manifest["trial"], manifest["events"], secret, damage)
 
     def rows(self) -> Iterator[Row]:
         try:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from trialalloc.errors import DatabaseError
+from trialalloc.errors import DamagedError, DatabaseError
 from trialalloc.ledger.database import Database
 from trialalloc.ledger.events import (
     FORMAT,
@@ -76,13 +76,28 @@ def append(
 def event_at(connection: sa.Connection, trial: str, sequence: int) -> Event:
     row = connection.execute(_ONE, {"trial": trial, "sequence": sequence}).first()
     if row is None:
-        raise DatabaseError(f"Event {sequence} is missing. Run: trialalloc verify")
+        raise DamagedError(f"Event {sequence} is missing. Run: trialalloc verify")
     return intact_event(Row(*row))
+
+
+def events_after(connection: sa.Connection, trial: str, sequence: int) -> list[Event]:
+    later = _STORED.where(events.c.sequence > sequence).order_by(events.c.sequence)
+    return [intact_event(Row(*row)) for row in connection.execute(later, {"trial": trial})]
+
+
+def events_about(connection: sa.Connection, trial: str, participant: str) -> list[Event]:
+    """Return those that name this participant, spelt just so, each checked against its hash."""
+    # Within a JSON string a quotation mark is escaped, so no typed text can look like this.
+    naming = f'"data":{{"participant":{canonical(participant)}'
+    own = _STORED.where(events.c.body.contains(naming, autoescape=True))
+    rows = connection.execute(own.order_by(events.c.sequence), {"trial": trial})
+    found = (intact_event(Row(*row)) for row in rows)
+    return [event for event in found if event.data["participant"] == participant]
 
 
 def intact_event(row: Row) -> Event:
     if digest(str(row.body)) != row.hash:
-        raise DatabaseError(f"Event {row.sequence} has been altered. Run: trialalloc verify")
+        raise DamagedError(f"Event {row.sequence} has been altered. Run: trialalloc verify")
     return event_of(read_body(row), row.hash, row.text)
 
 

@@ -14,6 +14,19 @@ from trialalloc.ledger import engines
 
 # Connection lost or refused; rolled back for a conflict; timed out; shutting down; full up.
 _PASSING_STATES = ("08", "40", "55P03", "57", "53300", "25P03")
+# Words in libpq's refusals of a connection that no retry will cure.
+_LASTING_REFUSALS = (
+    "FATAL",
+    "was required",
+    "certificate",
+    "private key",
+    "password",
+    "authentication",
+    "channel binding",
+    "invalid ",
+)
+_UNTRANSLATABLE = "22P05"
+_NOT_UTF8 = "its encoding is not UTF-8, and cannot hold some of that text"
 
 
 class Database:
@@ -76,25 +89,35 @@ class Database:
             failure = self._failure(error.orig)
         except self.engine.dialect.loaded_dbapi.Error as error:
             failure = self._failure(error)
+        except UnicodeError as error:  # The driver raises this, and its message holds the text.
+            cause = _NOT_UTF8 if isinstance(error, UnicodeEncodeError) else "it is damaged"
+            failure = DatabaseError(f"Cannot use the database {self.name}: {cause}.")
         else:
             return
         raise failure from None
 
     def _failure(self, error: BaseException | None) -> DatabaseError:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        message = f"Cannot use the database {self.name}: {cause}."
         state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-        if isinstance(error, sqlite3.Error):
-            is_passing = "lock" in cause
-        elif state is None:  # the server never answered
-            is_passing = type(error).__name__ != "ProgrammingError" and "FATAL" not in cause
-            is_passing |= "database system" in cause or "too many" in cause
-        else:
-            is_passing = state.startswith(_PASSING_STATES)
-        if is_passing:
+        if state == _UNTRANSLATABLE:
+            cause = _NOT_UTF8
+        message = f"Cannot use the database {self.name}: {cause}."
+        if _will_pass(error, state, cause):
             return BusyError(f"{message} {self.advice_on_retry}")
-        is_full = "full" in cause or "No space" in cause or "disk I/O" in cause
-        return DatabaseError(message + " Check the disk's space, and then ask again." * is_full)
+        if "full" in cause or "No space" in cause or "disk I/O" in cause:
+            message += " Check the disk's space, and then ask again."
+        return DatabaseError(message)
+
+
+def _will_pass(error: BaseException | None, state: str | None, cause: str) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return "is locked" in cause or "locking" in cause
+    if state is not None:
+        return state.startswith(_PASSING_STATES)
+    if "database system" in cause or "too many" in cause:  # It is starting, stopping or full.
+        return True
+    is_lasting = any(words in cause for words in _LASTING_REFUSALS)
+    return not is_lasting and type(error).__name__ != "ProgrammingError"
 
 
 DURABLY = (
@@ -120,6 +143,7 @@ def begin_sqlite(connection: sa.Connection, write: bool) -> None:
     if write:  # so that no stale copy of a reason outlives its redaction
         driver.execute("PRAGMA secure_delete = ON").close()
     if not driver.in_transaction:
+        driver.execute("PRAGMA fullfsync = ON").close()  # On macOS, a plain fsync is not durable.
         driver.execute("BEGIN IMMEDIATE" if write else "BEGIN").close()
 
 

@@ -64,9 +64,14 @@ def new_body(
 
 
 def event_of(body: dict[str, Any], hash_: str, reason: str | None) -> Event:
+    """ValueError if the body, although it may match its hash, is not an event's."""
+    time = datetime.fromisoformat(body["time"])
+    types = type(body["sequence"]), type(body["actor"]), type(body["kind"]), type(body["data"])
+    if types != (int, str, str, dict) or time.tzinfo is None or not isinstance(reason, str | None):
+        raise ValueError("it has a value of the wrong type")
     return Event(
         sequence=body["sequence"],
-        time=datetime.fromisoformat(body["time"]),
+        time=time,
         actor=body["actor"],
         kind=body["kind"],
         data=body["data"],

@@ -10,7 +10,13 @@ import sqlalchemy as sa
 
 from trialalloc.errors import DatabaseError, UncommittedError
 from trialalloc.ledger import engines
-from trialalloc.ledger.database import DURABLY, Database, begin_sqlite, is_mid_transaction
+from trialalloc.ledger.database import (
+    DURABLY,
+    Database,
+    begin_sqlite,
+    is_mid_transaction,
+    sqlite_driver,
+)
 
 if TYPE_CHECKING:  # the ORM takes a while to import, and a host that has a Session already has
     from sqlalchemy.orm import Session, scoped_session
@@ -59,12 +65,7 @@ class Joined(Database):
                 return
             root = connection.get_transaction() or connection.begin()
             self._require_real_transaction(connection)
-            if self.is_sqlite:  # or the savepoint's release would be a commit
-                begin_sqlite(connection, write)
-            with (
-                connection.begin_nested(),
-                nullcontext() if self.is_sqlite else _bounded(connection),
-            ):
+            with _savepoint(connection, self.is_sqlite):
                 yield connection
             connection.info[_WRITTEN_IN] = root
 
@@ -130,6 +131,25 @@ def _leaving_as_found(connection: sa.Connection) -> Iterator[None]:
     finally:
         if was_idle:
             connection.rollback()
+
+
+@contextmanager
+def _savepoint(connection: sa.Connection, is_sqlite: bool) -> Iterator[None]:
+    """If the work fails, any lock that was taken for it is given up."""
+    if not is_sqlite:
+        with connection.begin_nested(), _bounded(connection):
+            yield
+        return
+    driver = sqlite_driver(connection)
+    is_hosts = driver.in_transaction
+    begin_sqlite(connection, write=True)  # Otherwise the savepoint's release would be a commit.
+    try:
+        with connection.begin_nested():
+            yield
+    except BaseException:
+        if not is_hosts:
+            driver.rollback()
+        raise
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from trialalloc.ledger.database import Database
 from trialalloc.ledger.joining import Joined, Target, database_of
 from trialalloc_migrations import HEAD, VERSION_TABLE
 
+_ENCODINGS = ("UTF8", "SQL_ASCII")  # The second stores whatever it is given.
 _ADVISORY_LOCK = int.from_bytes(b"trialall", signed=True)
 
 
@@ -40,6 +41,13 @@ def require_current(database: Database, connection: sa.Connection) -> None:
 
 def create_if_absent(database: Database, connection: sa.Connection) -> None:
     _lock(database, connection)
+    if not database.is_sqlite:
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in _ENCODINGS:
+            raise DatabaseError(
+                f"The database {database.name} has the encoding {encoding}, which cannot hold "
+                "every id and reason. Create one with ENCODING 'UTF8'."
+            )
     if _version(connection) is None:
         migrate(connection)
     require_current(database, connection)
@@ -85,7 +93,9 @@ def _known_version(database: Database, connection: sa.Connection) -> str:
             f"The database {database.name} holds no trial. Check --db, or start a trial with: "
             "trialalloc init PROTOCOL"
         )
-    if not (version.isdigit() and len(version) == len(HEAD) and "0001" <= version <= HEAD):
+    if not (version.isdigit() and len(version) == len(HEAD) and version >= "0001"):
+        raise DatabaseError(f"The database {database.name} is damaged: its schema is {version!r}.")
+    if version > HEAD:
         raise DatabaseError(
             f"The database {database.name} has schema {version!r}, and this trialalloc knows only "
             f"those up to {HEAD}. It was written by a newer release: upgrade trialalloc."

@@ -36,7 +36,7 @@ class Amending(Core):
         confirm: Callable[[Amendment], bool] = lambda _: True,
         actor: str | None = None,
     ) -> Amendment:
-        """Put a new protocol in force; or, with none, accept the installed policy's revision.
+        """Put a new protocol in force; or, with none, move on to the latest installed revisions.
 
         `outcome_driven` is whether the trial's results had any part in it, which limits the
         analysis. `confirm` is shown the changes first, and can return False.
@@ -47,7 +47,7 @@ class Amending(Core):
         with self._store(None) as store:
             old = store.charter
         new = old.protocol if protocol is None else _continuing(old.protocol, Protocol.of(protocol))
-        terms = terms_of(new)
+        terms = terms_of(new, kept_from=None if protocol is None else old)
         amendment = Amendment(list(_differences(_compared(old.data), _compared(terms))))
         if not amendment.changes:
             raise ConflictError("That is the protocol in force, so there is nothing to amend.")

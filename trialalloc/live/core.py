@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from trialalloc.errors import (
     BlindedError,
-    DatabaseError,
+    DamagedError,
     InvalidInputError,
+    MissingKeyError,
     UncommittedError,
 )
 from trialalloc.ledger.audit import MALFORMED
@@ -19,9 +20,11 @@ from trialalloc.ledger.events import Event
 from trialalloc.ledger.joining import Host, Joined
 from trialalloc.ledger.secret import NO_KEY, KeyFile, Secret, read_key, stored_part
 from trialalloc.live import kinds
-from trialalloc.live.blinding import blinded_event
 from trialalloc.live.charter import Charter
 from trialalloc.live.observers import Observers
+from trialalloc.live.record import stored_events
+from trialalloc.live.snapshot import Snapshot
+from trialalloc.live.state import OVER
 from trialalloc.live.store import Store
 from trialalloc.protocol import Protocol
 from trialalloc.text import clean_name
@@ -65,6 +68,12 @@ class Core:
         with self._store(None) as store:
             return bool(store.event(1).data["keyed"])
 
+    def require_key(self) -> None:
+        """Raise MissingKeyError if it can still enrol, but its key is absent or wrong."""
+        with self._store(None) as store:
+            if store.state.phase not in OVER:
+                self._secret(store)
+
     def unblinded(self, reason: str, *, actor: str | None = None) -> Self:
         """A view that shows the arms of a blinded trial. Each use of it goes in the log."""
         view = copy.copy(self)
@@ -102,10 +111,7 @@ class Core:
 
     def _require_access(self, what: str) -> None:
         if self._charter.protocol.blinded and self._access is None:
-            raise BlindedError(
-                f"The trial is blinded, and {what} would show arms. If you may see them, give "
-                '--unblinded "REASON", which goes in the log.'
-            )
+            raise needs_access(what)
 
     def _require_committed(self) -> None:
         if isinstance(self._database, Joined):
@@ -118,15 +124,11 @@ class Core:
                 "Open the trial on the Engine."
             )
 
-    def _shown(self, event: Event) -> Event:
-        protocol = self._charter.protocol
-        return blinded_event(event, protocol) if protocol.blinded else event
-
     def _note(
         self, kind: str, data: dict[str, Any], reason: str, store: Store, **subject: Any
     ) -> Event:
         """Record an event that needs a reason, and return it as anyone may see it."""
-        return self._shown(store.record(kind, data, clean_reason(reason), **subject))
+        return store.shown(store.record(kind, data, clean_reason(reason), **subject))
 
     def _secret(self, store: Store) -> Secret:
         kept = self._kept.secret
@@ -134,32 +136,34 @@ class Core:
             terms = store.event(1).data
             key = read_key(self._key_file) if terms["keyed"] else None
             if terms["keyed"] and key is None:
-                raise DatabaseError(NO_KEY)
+                raise MissingKeyError(NO_KEY)
             secret = Secret.of(self.name, stored_part(store.connection, self.name), key)
             if secret.commitment != terms["commitment"]:
-                wrong_key = "The key is not this trial's, or its" if key else "The trial's"
-                raise DatabaseError(f"{wrong_key} secret has been replaced. Run: trialalloc verify")
+                cause = "secret has been replaced. Run: trialalloc verify"
+                if key:
+                    raise MissingKeyError(f"The key is not this trial's, or its {cause}")
+                raise DamagedError(f"The trial's {cause}")
             kept = self._kept.secret = store.charter.receipt, secret
         return kept[1]
+
+    def _events(self) -> list[Event]:
+        """Return them all, provided that they are the chain that was written."""
+        return stored_events(Snapshot.take(self._database, self.name))
 
     def _writing(self, actor: str | None) -> AbstractContextManager[Store]:
         return self._store(clean_actor(actor))
 
     @contextmanager
     def _store(self, actor: str | None) -> Iterator[Store]:
-        with self._database.transaction(write=actor is not None) as connection:
-            try:
-                store = Store(connection, self.name, actor)
-                store.charter = self._charter_in(store)
-                yield store
-                store.finish()
-            except InvalidInputError:
-                raise
-            except MALFORMED:  # whose message could name an arm
-                raise DatabaseError(
-                    "The trial's tables are not as trialalloc left them. Run: trialalloc verify"
-                ) from None
-        self._tell(store.recorded)
+        observers = self._observers() if actor else None
+        with self._database.transaction(write=actor is not None) as connection, trusting_tables():
+            store = Store(connection, self.name, actor)
+            store.charter = self._charter_in(store)
+            yield store
+            store.finish()
+            shown = list(map(store.shown, store.recorded)) if observers else []
+        if observers and shown:
+            observers.tell(self.name, shown)
 
     def _charter_in(self, store: Store) -> Charter:
         charter = self._kept.charter
@@ -169,10 +173,32 @@ class Core:
             charter = self._kept.charter = Charter.of(store.event(sequence))
         return charter
 
-    def _tell(self, events: list[Event]) -> None:
-        if events and self.observed and not self._is_joined:
-            self._kept.observers = self._kept.observers or Observers()
-            self._kept.observers.tell(self.name, events, self._shown)
+    def _observers(self) -> Observers | None:
+        if not self.observed or self._is_joined:
+            return None
+        if self._kept.observers is None:
+            self._kept.observers = Observers()
+        return self._kept.observers if self._kept.observers.are_installed else None
+
+
+@contextmanager
+def trusting_tables() -> Iterator[None]:
+    """Turn what a damaged projection raises, whose message could name an arm, into a refusal."""
+    try:
+        yield
+    except (InvalidInputError, UnicodeEncodeError):
+        raise
+    except MALFORMED:
+        raise DamagedError(
+            "The trial's tables are not as trialalloc left them. Run: trialalloc verify"
+        ) from None
+
+
+def needs_access(what: str) -> BlindedError:
+    return BlindedError(
+        f"{what[0].upper()}{what[1:]} would show the arms of a blinded trial. If you may see them, "
+        'give --unblinded "REASON", which goes in the log.'
+    )
 
 
 def clean_actor(text: str | None) -> str:

@@ -7,10 +7,11 @@ from trialalloc.errors import InvalidInputError
 When = date | str | None
 
 ZONE_SLACK = timedelta(hours=14)  # the furthest that a local clock is from UTC
+EARLIEST_YEAR = 1900
 
 
 def past_date(given: When, what: str, not_before: str | None = None) -> str | None:
-    """In ISO 8601, provided that it is not still to come."""
+    """In ISO 8601, provided that it is not still to come, and its year is not a slip."""
     if given is None:
         return None
     try:
@@ -21,9 +22,13 @@ def past_date(given: When, what: str, not_before: str | None = None) -> str | No
         raise InvalidInputError(
             f"{what} must be a date such as 2027-03-31, not {given!r}."
         ) from None
-    if moment > datetime.now(UTC) + ZONE_SLACK:
+    latest = datetime.now(UTC) + ZONE_SLACK
+    if moment > latest:
         raise InvalidInputError(f"{what}, {text}, is in the future.")
-    if not_before and moment < moment_of(not_before) - ZONE_SLACK - timedelta(days=1):
+    if moment.year < EARLIEST_YEAR:
+        raise InvalidInputError(f"{what}, {text}, is before {EARLIEST_YEAR}. Check the year.")
+    # An allocation that is dated in the future was made under a wrong clock, and is no guide.
+    if not_before and moment + ZONE_SLACK + timedelta(days=1) < moment_of(not_before) <= latest:
         raise InvalidInputError(f"{what}, {text}, is before the allocation on {not_before[:10]}.")
     return text
 
@@ -35,3 +40,8 @@ def moment_of(text: str) -> datetime:
 
 def in_words(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M} UTC"
+
+
+def stated_in_words(text: str) -> str:
+    """A date with no time of day is left as it is."""
+    return text if len(text) <= 10 else in_words(moment_of(text))

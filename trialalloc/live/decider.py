@@ -15,6 +15,7 @@ from trialalloc.decision.step import Rules, step, within_batch
 from trialalloc.errors import DatabaseError
 from trialalloc.ledger.secret import Secret
 from trialalloc.live.participant import Participant
+from trialalloc.live.retelling import Facts, retell
 from trialalloc.live.state import State
 from trialalloc.live.store import Memory
 from trialalloc.live.tallies import as_arm_row
@@ -52,6 +53,7 @@ class Decider:
         self._sign, self._hears = design.protocol.outcome.sign, not design.prepared.ignores_outcomes
         self.has_memory = design.prepared.memory > 0
         self._seen = 0  # the last event that the policy's memory has taken in
+        self._retell: Any = None
 
     @property
     def memory(self) -> Memory:
@@ -78,22 +80,38 @@ class Decider:
             )
         )
 
-    def catch_up(self, changed: Iterable[Participant]) -> None:
+    def catch_up(self, changed: Iterable[Participant], until: float = math.inf) -> None:
         """Tell the policy what it has not yet heard about these people, in the ledger's order."""
-        facts = {}
+        facts: dict[int, Fact] = {}
         for person in changed:
-            if person.allocated_in > self._seen:
-                facts[person.allocated_in] = self._fact(ASSIGNED, person)
-            if self._hears and person.heard_in is not None and person.heard_in > self._seen:
-                kind = MISSING if person.heard == outcomes.MISSING else OBSERVED
-                facts[person.heard_in] = self._fact(kind, person)
+            facts |= self.facts_of(person, self._seen)
         try:
-            for sequence in sorted(facts):
+            for sequence in sorted(each for each in facts if each <= until):
                 self._observe(facts[sequence], self._view.constants, self._view.memory)
                 self._seen = sequence
         except (Exception, SystemExit):
             with self.design.blaming_policy():
                 raise
+
+    def facts_of(self, person: Participant, after: int = 0) -> dict[int, Fact]:
+        """Return what the policy is told of someone, by the event in which it hears it."""
+        facts = {}
+        if person.allocated_in > after:
+            facts[person.allocated_in] = self._fact(ASSIGNED, person)
+        if self._hears and person.heard_in is not None and person.heard_in > after:
+            kind = MISSING if person.heard == outcomes.MISSING else OBSERVED
+            facts[person.heard_in] = self._fact(kind, person)
+        return facts
+
+    def hear_again(self, facts: Facts) -> None:
+        """Build the policy's memory from the start."""
+        self.restore(None)
+        arrays = (*facts.arrays, self._view.constants, self._view.memory)
+        if self._retell is None:
+            self._retell = self.design.driver(retell, (OBSERVE, *map(numba.typeof, arrays)))
+        with self.design.blaming_policy():
+            self._retell(self.design.observe, *arrays)
+        self._seen = facts.last_event
 
     def decide(
         self,

@@ -1,8 +1,9 @@
 """Giving participants their arms, and recording those that were given elsewhere."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from trialalloc.errors import (
     ConflictError,
     DatabaseError,
     EnrolmentClosedError,
+    InvalidInputError,
     PolicyError,
     TrialallocError,
     UncommittedError,
@@ -19,19 +21,22 @@ from trialalloc.errors import (
 from trialalloc.ledger import chain
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.joining import Joined
+from trialalloc.ledger.secret import number_in
 from trialalloc.live import kinds
 from trialalloc.live.charter import Charter
 from trialalloc.live.core import clean_reason
 from trialalloc.live.dates import When, in_words, past_date
+from trialalloc.live.draws import code_for
 from trialalloc.live.looking import Looking
-from trialalloc.live.participant import Participant
+from trialalloc.live.participant import Participant, allocated_at
+from trialalloc.live.patience import Patience, UnfinishedError
 from trialalloc.live.results import Allocation, Sealed
 from trialalloc.live.state import OPEN
 from trialalloc.live.store import Store, clean_id
-from trialalloc.text import quoted
+from trialalloc.text import clean_name, fold, quoted
 
 if TYPE_CHECKING:
-    from trialalloc.live.allocator import Allocator
+    from trialalloc.live.allocator import Allocator, Attempt
 
 Factors = Mapping[str, str | int] | None
 
@@ -52,13 +57,14 @@ class Enrolment(Looking):
     ) -> Allocation:
         """Allocate a participant. Asking again returns the same allocation.
 
-        `unavailable` names arms that this person cannot have, and needs a `reason`.
+        `unavailable` names arms that this person cannot have. It needs a `reason`, and a protocol
+        with `exclusions = true`. If it leads to a refusal, that is logged.
         """
         participant = clean_id(participant)
         barred = [unavailable] if isinstance(unavailable, str) else list(unavailable)
         reason = clean_reason(reason or "") if barred or reason is not None else None
-        with suppress(PolicyError):  # a retry needs no policy; for others it is raised below
-            self._allocator(self._charter)  # any compiling happens before the lock is taken
+        with suppress(PolicyError):  # A retry needs no policy; for others it is raised below.
+            self._allocator(self._charter)
         try:
             return self._allocate(participant, factors, barred, reason, actor)
         except _PolicyFailedError as failure:
@@ -94,7 +100,7 @@ class Enrolment(Looking):
             if (earlier := store.find(participant)) is None:
                 event = self._enter(store, details, reason)
             else:
-                event = store.allocation_of(earlier)
+                event = _as_corrected(store, earlier)
                 # Otherwise whether this is refused would tell the caller the arm.
                 may_repeat = event.kind == kinds.ENTERED and not protocol.blinded
                 if not may_repeat or any(
@@ -103,42 +109,165 @@ class Enrolment(Looking):
                     raise _stands(event)
         return self._allocation(event, repeated=earlier is not None)
 
+    def recover(
+        self,
+        participant: str,
+        code: str,
+        factors: Factors = None,
+        *,
+        at: When = None,
+        reason: str,
+        actor: str | None = None,
+    ) -> Allocation:
+        """After a restore, take a lost allocation back from its code, with nobody seeing the arm.
+
+        The id and `factors` must be those that it was made with.
+        """
+        from trialalloc.live.restoring import take_back
+
+        participant, reason = clean_id(participant), clean_reason(reason)
+        purposes = self._purposes(self._charter)
+        with self._writing(actor) as store:
+            lost = {
+                "participant": participant,
+                "factors": store.charter.protocol.levels_of(factors or {}),
+                "code": clean_name(code, "code"),
+                "at": past_date(at, "The allocation's date"),
+            }
+            if (earlier := store.find(participant)) is None:
+                event = take_back(store, self._secret(store), lost, purposes, reason)
+            else:
+                event = _as_corrected(store, earlier)
+                if (fold(event.data["code"]), earlier.factors) != (fold(code), lost["factors"]):
+                    raise _stands(event)
+        return self._allocation(event, repeated=earlier is not None)
+
+    def correct_entry(
+        self,
+        participant: str,
+        *,
+        arm: str | None = None,
+        at: When = None,
+        reason: str,
+        actor: str | None = None,
+    ) -> Event:
+        """Correct the `arm`, or the date `at`, of an allocation that was entered from elsewhere.
+
+        A new arm brings a new code. In a blinded trial, correcting the arm needs unblinded access.
+        """
+        reason, at = clean_reason(reason), past_date(at, "The allocation's date")
+        if arm is not None:
+            self._require_access("correcting an arm")
+            self._sees_arms(f"correct-entry {clean_id(participant)}")
+        with self._writing(actor) as store:
+            person = store.as_recorded(participant)
+            if kinds.ENTERED not in person.flags:
+                raise ConflictError(
+                    f"{person.participant} was allocated by the policy, and that stands. If they "
+                    "had another treatment, see: trialalloc received --help"
+                )
+            before = {"arm": person.arm, "at": person.flags[kinds.ENTERED]["at"]}
+            arm = person.arm if arm is None else store.charter.protocol.arm_name(arm)
+            after = {"arm": arm, "at": at or before["at"]}
+            if after == before:
+                raise ConflictError("Give an arm or a date that differs from the record.")
+            code = person.code
+            if arm != person.arm:
+                named = person._asdict() | after
+                code = code_for(self._secret(store), store.state, number_in(code) or 0, named)
+            data = after | {"code": code, "previous": before}
+            return self._note(kinds.ENTRY_CORRECTED, data, reason, store, subject=person)
+
+    def _take_back_all(self, store: Store, source: Any) -> None:
+        from trialalloc.live.restoring import take_back
+        from trialalloc.records.entries import read_code_entries
+
+        entries, purposes = (
+            read_code_entries(source, store.charter.protocol),
+            self._purposes(store.charter),
+        )
+        secret = self._secret(store)
+        in_order = sorted(enumerate(entries.rows), key=lambda row: number_in(row[1][1]) or 0)
+        for row, (name, code, factors) in in_order:
+            name = entries.checked(row, clean_id, name)
+            lost = {"participant": name, "factors": factors, "code": code, "at": None}
+            if (earlier := store.find(name)) is None:
+                entries.checked(row, take_back, store, secret, lost, purposes, None)
+            elif fold(earlier.code) != fold(code):
+                raise _stands(store.allocation_of(earlier))
+
+    def _purposes(self, charter: Charter) -> Sequence[str]:
+        return self._allocator(charter).design.prepared.uniforms
+
     def _allocate(
         self, name: str, factors: Factors, barred: list[str], reason: str | None, actor: str | None
     ) -> Allocation:
-        with self._writing(actor) as store:
-            protocol = store.charter.protocol
-            request = {
-                "participant": name,
-                "factors": protocol.levels_of(factors or {}),
-                "unavailable": sorted(set(map(protocol.arm_name, barred))),
-            }
-            if earlier := store.find(name):
-                event: Event | None = _repeat(store, earlier, request)
-            else:
-                event = self._decide(store, request, reason)
-        if event is None or event.kind == kinds.STOPPED:  # only now is the stop committed
-            raise self._why_closed(store) or AssertionError
-        return self._allocation(event, repeated=earlier is not None)
+        patience, attempts = Patience(), list["Attempt"]()
+
+        def in_one_transaction() -> tuple[Event | TrialallocError, bool]:
+            with self._writing(actor) as store:
+                protocol = store.charter.protocol
+                request = {
+                    "participant": name,
+                    "factors": protocol.levels_of(factors or {}),
+                    "unavailable": sorted(set(map(protocol.arm_name, barred))),
+                }
+                if earlier := store.find(name):
+                    return _repeat(store, earlier, request), True
+                return self._decide(store, request, reason, patience, attempts), False
+
+        try:
+            answer, repeated = patience.until_done(in_one_transaction)
+        finally:
+            for attempt in attempts:
+                attempt.end()
+        if isinstance(answer, TrialallocError):  # Only now is what led to it committed.
+            raise answer
+        return self._allocation(answer, repeated)
 
     def _enter(self, store: Store, details: dict[str, Any], reason: str | None) -> Event:
         number = store.state.allocated + 1
-        code = self._secret(store).code(number, details["participant"])
+        code = code_for(self._secret(store), store.state, number, details)
         return store.record(kinds.ENTERED, details | {"number": number, "code": code}, reason)
 
-    def _decide(self, store: Store, request: dict[str, Any], reason: str | None) -> Event | None:
-        if refusal := self._why_closed(store):
+    def _decide(
+        self,
+        store: Store,
+        request: dict[str, Any],
+        reason: str | None,
+        patience: Patience,
+        attempts: list["Attempt"],
+    ) -> Event | TrialallocError:
+        """Return the allocation; or a refusal, if what led to it must stay on the record."""
+        if refusal := _why_closed(store):
             raise refusal
-        self._look_if_due(store)
-        if store.state.ending:
-            return None
-        allocator, secret = self._allocator(store.charter), self._secret(store)
+        self._look_if_due(store, patience)
+        if refusal := _why_closed(store):
+            return refusal
+        if barrier := _why_barred(store, request):
+            return _logged(store, request, reason, barrier)
+        if not attempts or attempts[-1].allocator.charter.receipt != store.charter.receipt:
+            attempts.append(self._attempt(store.charter, patience))
+        secret = self._secret(store)
         try:
-            return allocator.allocate(store, secret, request, reason)
-        except (WaitError, DatabaseError):
+            event = attempts[-1].allocate(store, secret, request, reason)
+        except WaitError as error:
+            if not request["unavailable"]:
+                raise
+            return _logged(store, request, reason, error)
+        except DatabaseError:
             raise
         except TrialallocError as error:
             raise _PolicyFailedError(error) from None
+        return event if event.kind == kinds.ALLOCATED else _why_closed(store) or event
+
+    def _attempt(self, charter: Charter, patience: Patience) -> "Attempt":
+        from trialalloc.live.allocator import Attempt
+
+        allocator = self._kept.allocator
+        if allocator is None or allocator.charter.receipt != charter.receipt:
+            raise UnfinishedError(partial(self._allocator, charter))  # This may have to compile.
+        return Attempt(allocator, patience, partial(self._store, None))
 
     def _allocator(self, charter: Charter) -> "Allocator":
         allocator = self._kept.allocator
@@ -152,46 +281,79 @@ class Enrolment(Looking):
         data, blinded = event.data, self._charter.protocol.blinded
         arm, code = (None, data["code"]) if blinded else (data["arm"], None)
         allocation = Allocation(
-            data["participant"], arm, code, data["number"], event.receipt, repeated
+            data["participant"],
+            arm,
+            code,
+            data["number"],
+            event.receipt,
+            repeated,
+            allocated_at(event),
         )
         if not isinstance(self._database, Joined):
             return allocation
         trial, sequence, receipt = self.name, event.sequence, event.receipt
 
         def committed_arm(connection: sa.Connection) -> str | None:
-            if sequence <= chain.last_sequence(connection, trial):
-                stored = chain.event_at(connection, trial, sequence)
-                if stored.receipt == receipt:
-                    return None if blinded else str(stored.data["arm"])
+            is_there = sequence <= chain.last_sequence(connection, trial)
+            if is_there and chain.event_at(connection, trial, sequence).receipt == receipt:
+                return arm
             raise UncommittedError("The host's transaction was rolled back, so there is no arm.")
 
         return Sealed(replace(allocation, arm=None), self._database.once_ended(committed_arm))
 
-    def _why_closed(self, store: Store) -> EnrolmentClosedError | None:
-        state, protocol = store.state, store.charter.protocol
-        if state.phase != OPEN:
-            why = f"The trial is {state.phase}."
-        elif state.ending and (protocol.blinded or self._is_joined):
-            why = "Enrolment has ended, under the protocol's rules."
-        elif state.ending:
-            who = (
-                "the policy" if state.ending == "selection" else f"a look found {state.ending}, and"
-            )
-            what = "no arm" if state.selected is None else quoted(state.selected)
-            why = (
-                f"Enrolment has ended: {who} selected {what} after {state.allocated} participants."
-            )
-        elif state.allocated >= protocol.size:
-            why = f"The trial is full: all {protocol.size} participants have been allocated."
-        else:
-            return None
-        return EnrolmentClosedError(
-            why + " Outcomes can still be recorded." * (state.phase != kinds.LOCKED)
+
+def _why_closed(store: Store) -> EnrolmentClosedError | None:
+    """A recruiter is not told what ended it, which would say how the arms compare."""
+    state, protocol = store.state, store.charter.protocol
+    if state.phase != OPEN:
+        why = f"The trial is {state.phase}."
+    elif state.ending:
+        why = "Enrolment has ended, under the protocol's rules."
+    elif state.allocated >= protocol.size:
+        why = f"The trial is full: all {protocol.size} participants have been allocated."
+    else:
+        return None
+    if state.phase != kinds.LOCKED:
+        why += " Outcomes can still be recorded."
+    return EnrolmentClosedError(why)
+
+
+def _why_barred(store: Store, request: dict[str, Any]) -> TrialallocError | None:
+    protocol, refusal = (
+        store.charter.protocol,
+        f"{quoted(request['participant'])} was not allocated:",
+    )
+    if request["unavailable"] and not protocol.exclusions:
+        return InvalidInputError(
+            f"{refusal} this trial does not let a recruiter rule out an arm. An amendment can add "
+            "exclusions = true to its protocol."
         )
+    if not store.state.has_choice(protocol, store.state.barred(request)):
+        blind = ", since a blinded trial needs two" if protocol.blinded else ""
+        return WaitError(f"{refusal} too few arms are available to them{blind}.")
+    return None
+
+
+def _logged(
+    store: Store, request: dict[str, Any], reason: str | None, refusal: TrialallocError
+) -> TrialallocError:
+    """Otherwise a recruiter could try each arm in turn, to learn which a site lacks."""
+    store.record(kinds.REFUSED, request, reason)
+    return refusal
+
+
+def _as_corrected(store: Store, person: Participant) -> Event:
+    """Return the event that allocated someone, with any correction to an entry applied."""
+    event = store.allocation_of(person)
+    if event.kind != kinds.ENTERED:
+        return event
+    now = store.as_recorded(person.participant)
+    changes = {"arm": now.arm, "code": now.code, "at": now.flags[kinds.ENTERED]["at"]}
+    return replace(event, data=event.data | changes)
 
 
 def _repeat(store: Store, earlier: Participant, request: dict[str, Any]) -> Event:
-    event = store.allocation_of(earlier)
+    event = _as_corrected(store, earlier)
     newly_barred = set(request["unavailable"]) - set(event.data.get("unavailable", ()))
     if request["factors"] not in (earlier.factors, earlier.true_factors) or newly_barred:
         raise _stands(event)

@@ -1,25 +1,24 @@
 """A trial's whole record up to some event, for reports, exports and analyses."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Self
 
-from trialalloc.errors import DatabaseError, InvalidInputError
+from trialalloc.errors import DamagedError
 from trialalloc.ledger.audit import MALFORMED
 from trialalloc.ledger.events import Event
 from trialalloc.live import kinds
-from trialalloc.live.blinding import blinded_event, blinded_row, blinded_status
-from trialalloc.live.dates import moment_of
+from trialalloc.live.as_of import AsOf, last_event_as_of
+from trialalloc.live.blinding import Blind, blinded_row, blinded_status
+from trialalloc.live.charter import Charter
 from trialalloc.live.participant import Participant
 from trialalloc.live.results import Status
 from trialalloc.live.state import Fold
 from trialalloc.live.status import status_of
 from trialalloc.protocol import Protocol
 from trialalloc.protocol.outcomes import MISSING, PENDING
-
-AsOf = int | str | date | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,45 +29,34 @@ class History:
     events: list[Event]
 
     @classmethod
-    def of(cls, events: Iterable[Event], is_current: bool = True) -> Self:
-        fold, events = Fold(), list(events)
-        try:
-            for event in events:
-                fold.add(event)
-            terms = next(e for e in reversed(events) if e.kind in kinds.CHARTERS).data
-            protocol, now = Protocol(**terms["protocol"]), datetime.now(UTC)
-            people, last = fold.people.values(), events[-1]
-            status = status_of(
-                protocol, fold.state, people, now if is_current else last.time, last.receipt
-            )
-            return cls(protocol, status, [_row(p, events, protocol) for p in people], events)
-        except (*MALFORMED, StopIteration):
-            raise DatabaseError("The events do not fit together. Run: trialalloc verify") from None
+    def of(cls, events: list[Event], as_of: AsOf = None) -> Self:
+        """`as_of` is an event's number or its receipt; or a time, or the end of a day, in UTC."""
+        events = events if as_of is None else events[: last_event_as_of(events, as_of)]
+        with fitting_together():
+            fold, last = Fold.of(events), events[-1]
+            charter = Charter.of(next(e for e in reversed(events) if e.kind in kinds.CHARTERS))
+            people, protocol = fold.people.values(), charter.protocol
+            now = datetime.now(UTC) if as_of is None else last.time
+            status = status_of(charter, fold.state, people, now, last.receipt)
+            rows = [
+                _row(person, events, protocol) | {"restricted": person.key in fold.restricted}
+                for person in people
+            ]
+            return cls(protocol, status, rows, events)
 
-    def pooled(self) -> Self:
-        """With nothing by arm."""
-        events = [blinded_event(event, self.protocol) for event in self.events]
+    def pooled(self, blind: Blind) -> Self:
+        """Return it with nothing by arm."""
+        events = list(map(blind.event, self.events))
         rows = list(map(blinded_row, self.participants))
         return type(self)(self.protocol, blinded_status(self.status), rows, events)
 
 
-def up_to(events: Iterable[Event], as_of: AsOf) -> Iterator[Event]:
-    """`as_of` is an event's number or its receipt; or a time, or the end of a day, in UTC."""
-    text = as_of.isoformat() if isinstance(as_of, date) else str(as_of).strip().lower()
-    numbered, last = re.fullmatch(r"(\d{1,18})(-[0-9a-f]{64})?", text), None
+@contextmanager
+def fitting_together() -> Iterator[None]:
     try:
-        end = None if numbered or as_of is None else moment_of(text.upper())
-    except (ValueError, OverflowError):
-        raise InvalidInputError(
-            f"{as_of!r} is not an event's number, a receipt or a date."
-        ) from None
-    slack = timedelta(days=len(text) <= 10)
-    for event in events:
-        if (end and event.time - slack > end) or (numbered and event.sequence > int(numbered[1])):
-            break
-        yield (last := event)
-    if last is None or (numbered and text not in (str(last.sequence), last.receipt)):
-        raise InvalidInputError(f"The ledger has no event as of {as_of}.")
+        yield
+    except MALFORMED:
+        raise DamagedError("The events do not fit together. Run: trialalloc verify") from None
 
 
 def _row(person: Participant, events: list[Event], protocol: Protocol) -> dict[str, Any]:

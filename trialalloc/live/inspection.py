@@ -5,17 +5,19 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from trialalloc.errors import DatabaseError, InvalidInputError
-from trialalloc.ledger import chain
 from trialalloc.ledger.events import Event
 from trialalloc.live import kinds
-from trialalloc.live.blinding import blinded_event, blinded_status
+from trialalloc.live.as_of import AsOf
+from trialalloc.live.blinding import Blind, blinded_status
 from trialalloc.live.charter import Charter
-from trialalloc.live.core import Core, clean_reason
+from trialalloc.live.core import Core, clean_reason, trusting_tables
 from trialalloc.live.corrections import corrections
-from trialalloc.live.history import AsOf, History, up_to
+from trialalloc.live.history import History
+from trialalloc.live.participant import Participant, enrolled
+from trialalloc.live.record import events_after
 from trialalloc.live.results import Correction, Overdue, Status, Unblinding
 from trialalloc.live.status import overdue, status_of
-from trialalloc.live.store import clean_id
+from trialalloc.live.store import Store, clean_id
 from trialalloc.text import fold
 
 # These load numba, which the rest do without.
@@ -30,21 +32,27 @@ class Inspection(Core):
             return self.history(as_of=as_of, purpose="status").status
         sees_arms = self._sees_arms("status")
         with self._store(None) as store:
-            protocol, receipt = store.charter.protocol, store.head.receipt
-            people = (
-                store.everyone() if store.state.flags.get(kinds.RESTRATIFIED) else store.waiting()
-            )
-            status = status_of(protocol, store.state, people, datetime.now(UTC), receipt)
+            state, now = store.state, datetime.now(UTC)
+            people = store.everyone() if state.flags.get(kinds.RESTRATIFIED) else store.waiting()
+        with trusting_tables():
+            status = status_of(store.charter, state, people, now, store.head.receipt)
+        if state.restricted is None:  # Release 0.1.0 kept no such total.
+            status = History.of(self._events()).status
         return status if sees_arms else blinded_status(status)
 
     def log(self, participant: str | None = None, *, after: int = 0) -> Iterator[Event]:
-        """The events so far, oldest first: all that follow `after`, or one participant's."""
+        """The events so far, oldest first: all that follow `after`, or one participant's.
+
+        It stops with a refusal where the chain is broken.
+        """
         with self._store(None) as store:
             key = None if participant is None else store.require(participant).key
-            protocol = store.charter.protocol
         sees_arms = self._sees_arms("log")
-        events = self._events(store.head.sequence + (sees_arms and protocol.blinded), key, after)
-        return events if sees_arms else (blinded_event(event, protocol) for event in events)
+        with self._store(None) as store:
+            blind = None if sees_arms else store.blind()
+        events = events_after(self._database, self.name, after, store.head)
+        own = (e for e in events if key is None or fold(e.data.get("participant", "")) == key)
+        return own if blind is None else map(blind.event, own)
 
     def history(
         self, *, as_of: AsOf = None, by_arm: bool | None = None, purpose: str = "history"
@@ -57,11 +65,18 @@ class Inspection(Core):
         self._require_committed()
         if by_arm:
             self._require_access(f"this {purpose}")
-        # A bad `as_of` is refused before any access is logged.
-        earlier = None if as_of is None else History.of(up_to(self._events(), as_of), False)
-        sees_arms = by_arm is not False and self._sees_arms(purpose)
-        history = earlier or History.of(self._events())
-        return history if sees_arms else history.pooled()
+        # A damaged record, or a bad `as_of`, is refused before any access is logged.
+        events = self._events()
+        history = History.of(events, as_of)
+        if by_arm is False or not self._sees_arms(purpose):
+            return history.pooled(Blind(history.protocol, _unblinded_in(events)))
+        if as_of is None and history.protocol.blinded:  # Its receipt then covers this access.
+            with self._store(None) as store:
+                head = store.head
+            return History.of(
+                [*events, *events_after(self._database, self.name, len(events), head)]
+            )
+        return history
 
     def overdue(self, days: float | None = None) -> list[Overdue]:
         """Those still pending after `days`, or else after the protocol's `due_days`."""
@@ -101,31 +116,28 @@ class Inspection(Core):
         """Reveal one participant's arm, in an emergency. The log says who, but not the arm."""
         self._require_own_commit("An unblinding")
         with self._writing(actor) as store:
-            person = store.require(participant)
-            if not store.charter.protocol.blinded:
-                raise InvalidInputError(
-                    "The trial is not blinded. See the arm with: trialalloc log"
-                )
-            event = store.record(kinds.UNBLINDED, {}, clean_reason(reason), person)
-            received = person.flags.get(kinds.RECEIVED, {})
-            if received.get("pack"):  # whose owner's arm is about to be shown too
-                why = f"Their pack was given to the person unblinded in event {event.sequence}"
-                store.record(kinds.UNBLINDED, {}, why, store.require(received["pack"]))
-        return Unblinding(
-            person.participant, person.arm, received.get("treatment"), store.head.receipt
-        )
+            person = _log_unblinding(store, participant, {}, clean_reason(reason))
+        received = person.flags.get(kinds.RECEIVED, {}).get("treatment")
+        return Unblinding(person.participant, person.arm, received, store.head.receipt)
+
+    def record_unblinding(
+        self, participant: str, *, reason: str, actor: str | None = None
+    ) -> Event:
+        """Record, with no arm shown, an unblinding that was lost in a restore or made elsewhere."""
+        with self._writing(actor) as store:
+            _log_unblinding(store, participant, {"elsewhere": True}, clean_reason(reason))
+            return store.shown(store.recorded[0])
 
     def dispensing_list(self, where: Mapping[str, str | int] | None = None) -> list[dict[str, Any]]:
         """Each randomisation code, with its arm and factors; or only `where` they are these."""
         self._require_access("the dispensing list")
-        self._sees_arms("dispensing list")
-        with self._store(None) as store:
-            levels = store.charter.protocol.levels_of(where or {}, otherwise={}).items()
-            people = sorted(store.everyone(), key=lambda person: person.number)
+        history = self.history(purpose="dispensing list")
+        levels = history.protocol.levels_of(where or {}, otherwise={})
         return [
-            {"code": p.code, "arm": p.arm, **{f"factor_{k}": v for k, v in p.true_factors.items()}}
-            for p in people
-            if levels <= p.true_factors.items()
+            {"code": row["code"], "arm": row["arm"]}
+            | {f"factor_{name}": row[f"true_{name}"] for name in history.protocol.factors}
+            for row in history.participants
+            if all(row[f"true_{name}"] == level for name, level in levels.items())
         ]
 
     def verify(self, receipts: Iterable[str] = ()) -> "Verification":
@@ -139,15 +151,22 @@ class Inspection(Core):
             in_detail = False
         return verify_stored(self._database, self.name, self._key_file, receipts, in_detail)
 
-    def _events(
-        self, last: int | None = None, key: str | None = None, after: int = 0
-    ) -> Iterator[Event]:
-        """Up to `last`, and only those of the participant with this `key`, if they are given."""
-        if last is None:
-            with self._store(None) as store:
-                last = store.head.sequence
-        for event in map(
-            chain.intact_event, chain.stored_rows(self._database, self.name, last, after)
-        ):
-            if key is None or fold(event.data.get("participant", "")) == key:
-                yield event
+
+def _log_unblinding(
+    store: Store, participant: str, data: dict[str, Any], reason: str
+) -> Participant:
+    person = store.as_recorded(participant)
+    if not store.is_blinded:
+        raise InvalidInputError("The trial is not blinded. See the arm with: trialalloc log")
+    event = store.record(kinds.UNBLINDED, data, reason, person)
+    if owner := person.flags.get(kinds.RECEIVED, {}).get("pack"):  # Their arm is shown too.
+        why = f"Their pack was given to the person unblinded in event {event.sequence}"
+        store.record(kinds.UNBLINDED, data, why, store.as_recorded(owner))
+    return person
+
+
+def _unblinded_in(events: list[Event]) -> list[Participant]:
+    """Look at them all, since a reason is withheld even as of a time before the unblinding."""
+    names = {event.data["participant"] for event in events if event.kind == kinds.UNBLINDED}
+    enrolments = (event for event in events if event.kind in kinds.ENROLMENTS)
+    return [enrolled(event) for event in enrolments if event.data["participant"] in names]

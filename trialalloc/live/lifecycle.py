@@ -22,7 +22,8 @@ class Lifecycle(Core):
         return self._move(kinds.CLOSED, reason, actor)
 
     def lock(self, *, reason: str, actor: str | None = None) -> Event:
-        """Refuse any change to a closed trial's data, until `unlock`."""
+        """Refuse any change to a closed trial's data, until `unlock`. The event says how many
+        outcomes are still `pending`."""
         return self._move(kinds.LOCKED, reason, actor)
 
     def unlock(self, *, reason: str, actor: str | None = None) -> Event:
@@ -58,4 +59,9 @@ class Lifecycle(Core):
                     f"The trial is {store.state.phase}, and can be {kind} only when it is "
                     f"{' or '.join(PHASES[kind][0])}."
                 )
-            return self._note(kind, {}, reason, store)
+            if kind == kinds.RESUMED and store.state.copied_at is not None:
+                # A backup is being put to use, with no receipt to say how much it lacks.
+                gap = {"kept": store.state.copied_at, "lost_to": None, "checked": False}
+                store.record(kinds.RESTORED, gap)
+            data = {"pending": store.state.pending} if kind == kinds.LOCKED else {}
+            return self._note(kind, data, reason, store)

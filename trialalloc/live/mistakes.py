@@ -1,6 +1,5 @@
 """Putting mistakes on the record. The allocation always stands, and nothing is deleted."""
 
-import re
 from collections.abc import Mapping
 
 from trialalloc.errors import ConflictError, InvalidInputError, NotFoundError
@@ -108,8 +107,8 @@ class Mistakes(Core):
 def _treatment(store: Store, person: Participant, given: str) -> dict[str, str | None]:
     if named := match(given, [*store.charter.protocol.arms, "none", "other"]):
         return {"treatment": named, "pack": None}
-    number = re.fullmatch(r"r(\d{1,9})-\w+", fold(given))
-    owner = store.numbered(int(number[1])) if number else None
+    owner = store.with_code(given)
+    owner = owner and store.as_recorded(owner.participant)
     if owner is None or fold(owner.code) != fold(given):
         raise InvalidInputError(
             f'{quoted(given)} is not an arm, a randomisation code, "none" or "other".'

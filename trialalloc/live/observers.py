@@ -4,7 +4,6 @@ import copy
 import logging
 import threading
 import time
-from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 
 from trialalloc.ledger.events import Event
@@ -24,12 +23,13 @@ class Specification:
 class Observers:
     def __init__(self) -> None:
         self._entries = entry_points(group="trialalloc.observers")
+        self.are_installed = bool(self._entries)
 
-    def tell(self, trial: str, events: list[Event], shown: Callable[[Event], Event]) -> None:
+    def tell(self, trial: str, events: list[Event]) -> None:
         """Each runs on a thread, so that one that hangs cannot keep an arm from being shown."""
         deadline, threads = time.monotonic() + PATIENCE_SECONDS, []
         for entry in self._entries:
-            own = copy.deepcopy(list(map(shown, events)))
+            own = copy.deepcopy(events)
             threads.append(
                 threading.Thread(None, _tell, entry.name, (entry, trial, own), daemon=True)
             )

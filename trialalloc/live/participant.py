@@ -1,5 +1,6 @@
 """One participant, and what each event does to them."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from trialalloc.ledger.events import Event
@@ -40,6 +41,10 @@ class Participant(NamedTuple):
         return bool(self.flags.get(kinds.IN_ERROR, {}).get("analysed", True))
 
 
+def allocated_at(event: Event) -> str:
+    return str(event.data.get("at") or event.time.isoformat(timespec="seconds"))
+
+
 def enrolled(event: Event) -> Participant:
     data, elsewhere = event.data, event.kind == kinds.ENTERED
     return Participant(
@@ -49,8 +54,8 @@ def enrolled(event: Event) -> Participant:
         code=data["code"],
         arm=data["arm"],
         factors=data["factors"],
-        uniforms={} if elsewhere else data["decision"]["policy_uniforms"],
-        allocated_at=data.get("at") or event.time.isoformat(timespec="seconds"),
+        uniforms=data.get("decision", data).get("policy_uniforms", {}),
+        allocated_at=allocated_at(event),
         outcome=PENDING,
         occurred=None,
         flags={kinds.ENTERED: {"at": data["at"]}} if elsewhere else {},
@@ -64,6 +69,16 @@ def enrolled(event: Event) -> Participant:
 def changed(person: Participant, event: Event) -> Participant:
     """ValueError if the event cannot follow."""
     data, sequence, outcome_in = event.data, event.sequence, person.outcome_in
+    if event.kind == kinds.ENTRY_CORRECTED:
+        if kinds.ENTERED not in person.flags:
+            raise ValueError("only an entered allocation can be corrected")
+        return person._replace(
+            arm=data["arm"],
+            code=data["code"],
+            allocated_at=data["at"] or person.allocated_at,
+            flags=person.flags | {kinds.ENTERED: {"at": data["at"]}},
+            changed_in=sequence,
+        )
     if event.kind in (kinds.REPORTED, kinds.CORRECTED):
         if person.outcome != (data["previous"] if event.kind == kinds.CORRECTED else PENDING):
             raise ValueError(f"the outcome was {person.outcome} before it")
@@ -85,6 +100,19 @@ def changed(person: Participant, event: Event) -> Participant:
     )
 
 
+def as_recorded(events: Iterable[Event]) -> Participant | None:
+    """Return someone as their own events give them, with no reliance on any projection."""
+    person = None
+    for event in events:
+        if event.kind in kinds.ENROLMENTS and person is None:
+            person = enrolled(event)
+        elif event.kind in kinds.PERSONAL and person is not None:
+            person = changed(person, event)
+        elif event.kind != kinds.REFUSED:
+            raise ValueError(f"event {event.sequence} does not follow from their others")
+    return person
+
+
 def _heard(outcome: str, flags: dict[str, Any]) -> str:
     error = flags.get(kinds.IN_ERROR)
     return MISSING if error and not error["informs"] else outcome
@@ -94,4 +122,4 @@ def rewrites_history(event: Event, before: Participant | None, after: Participan
     """Whether the policy's memory must be built again from the start."""
     if before is None or after is None:
         return event.kind == kinds.AMENDED
-    return before.heard not in (PENDING, after.heard)
+    return before.arm != after.arm or before.heard not in (PENDING, after.heard)

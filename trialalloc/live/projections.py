@@ -1,13 +1,13 @@
 """Comparing the stored projections with what the events give."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
+from trialalloc.errors import DamagedError
 from trialalloc.ledger import tables
 from trialalloc.ledger.audit import MALFORMED
 from trialalloc.ledger.events import Head, canonical
-from trialalloc.live.rederivation import PROBABILITY_TOLERANCE, Rederivation
+from trialalloc.live.rederivation import Rederivation
 from trialalloc.live.snapshot import Snapshot
 from trialalloc.live.state import State
 from trialalloc.live.store import Memory, stored_form
@@ -18,15 +18,15 @@ def projection_problems(
     stored: Snapshot, rerun: Rederivation, tokens: dict[str, dict[str, Any]], head: Head
 ) -> Iterator[tuple[str, str]]:
     """Each one's place, and what is wrong there."""
-    for row in stored.tables[tables.texts]:
-        if not (isinstance(row.sequence, int) and 1 <= row.sequence <= stored.last):
-            yield tables.texts.name, f"it has a reason for no event, {row.sequence!r}"
-    totals, state = next(iter(stored.tables[tables.trials]), None), rerun.fold.state
+    for sequence in (row["sequence"] for row in stored.tables[tables.texts]):
+        if not (isinstance(sequence, int) and 1 <= sequence <= stored.last):
+            yield tables.texts.name, f"it has a reason for no event, {sequence!r}"
+    totals, state = stored.totals, rerun.fold.state
     if totals is None:
         yield tables.trials.name, "the trial's row is missing"
-    elif (totals.sequence, totals.hash) != head:
+    elif (totals["sequence"], totals["hash"]) != head:
         yield tables.trials.name, f"it does not point to the last event, which is {head.sequence}"
-    elif not _holds(totals.state, state):
+    elif not _holds(totals["state"], state):
         yield tables.trials.name, f"its totals differ from the events', {canonical(vars(state))}"
     people, issued = dict(rerun.fold.people), dict(tokens)
     for found in stored.participants_now():
@@ -35,27 +35,27 @@ def projection_problems(
             expected = None if person is None else stored_form(person)
             yield from _differences(tables.participants.name, "participant", found, expected)
     for row in stored.tables[tables.tokens]:
-        yield from _differences(
-            tables.tokens.name, "name", row._asdict(), issued.pop(row.digest, None)
-        )
+        yield from _differences(tables.tokens.name, "name", row, issued.pop(row["digest"], None))
     for person in people.values():
         yield f"{quoted(person.participant)} in {tables.participants.name}", "the row is missing"
     for token in issued.values():
         yield f"{quoted(token['name'])} in {tables.tokens.name}", "the row is missing"
-    if rerun.decider:
-        memory = next((Memory(r.sequence, r.numbers) for r in stored.tables[tables.memory]), None)
-        if (memory is not None) != rerun.memory_is_stored or (
-            memory and not rerun.decider.remembers(memory, PROBABILITY_TOLERANCE)
-        ):
+    # Memory that is absent is built again by the next allocation, so that is no fault.
+    for row in stored.tables[tables.memory] if rerun.decider else ():
+        memory = Memory(row["sequence"], row["numbers"])
+        if not rerun.remembers(memory):
             yield tables.memory.name, "the policy's memory is not what the events give"
 
 
 def _holds(stored: str, state: State) -> bool:
     """Not byte for byte, so that a later release can add to the state."""
     try:
-        return State(**json.loads(stored)) == state
-    except MALFORMED:
+        found = State.load(stored)
+    except (DamagedError, *MALFORMED):
         return False
+    if found.restricted is None:
+        found.restricted = state.restricted
+    return found == state and list(found.counts) == list(state.counts)
 
 
 def _differences(

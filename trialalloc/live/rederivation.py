@@ -6,14 +6,17 @@ from typing import Any
 
 from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.ledger.events import Event
-from trialalloc.ledger.secret import Secret
+from trialalloc.ledger.secret import Secret, number_in
 from trialalloc.live import kinds
-from trialalloc.live.allocator import arm_of, deciding_uniform, policy_uniforms
+from trialalloc.live.allocator import arm_of
 from trialalloc.live.charter import Charter
 from trialalloc.live.decider import Decider
+from trialalloc.live.draws import code_for, deciding_uniform, policy_uniforms
 from trialalloc.live.interim import findings
 from trialalloc.live.participant import Participant
+from trialalloc.live.retelling import Facts
 from trialalloc.live.state import Fold
+from trialalloc.live.store import Memory
 from trialalloc.policy import ALLOCATE, STOP
 from trialalloc.text import quoted
 
@@ -31,6 +34,7 @@ class Rederivation:
         self.why_not_derived: list[str] = []
         self._secret, self._report, self._absence = secret, report, ""
         self._unseen: dict[str, Participant] = {}  # changes that policy memory has yet to take in
+        self._facts: Facts | None = None  # kept from the first correction on
 
     def add(self, event: Event) -> None:
         is_decision = event.kind in kinds.DECISIONS
@@ -46,15 +50,22 @@ class Rederivation:
         person, rewrites = self.fold.add(event)
         if person:
             self._unseen[person.key] = person
-            if event.kind in kinds.ENROLMENTS:
+            if event.kind in kinds.ENROLMENTS or event.kind == kinds.ENTRY_CORRECTED:
                 self._check_code(event, person)
         if rewrites:
             self.memory_is_stored = False
         elif is_decision:
             self._catch_up()
 
+    def remembers(self, memory: Memory) -> bool:
+        """Whether a live trial would have stored this as its policy's memory."""
+        if self.decider is None or not self.memory_is_stored:
+            return False
+        return self.decider.remembers(memory, PROBABILITY_TOLERANCE)
+
     def _adopt(self, event: Event) -> None:
-        self._charter, self.decider = Charter.of(event), None
+        self._charter = Charter.of(event)
+        self.decider = self._facts = None
         if min(event.data["policy_revision"], event.data["rules_revision"]) < 1:
             self._fail("derivation", event, "it names a revision that cannot exist")
         try:
@@ -66,10 +77,16 @@ class Rederivation:
 
     def _catch_up(self) -> None:
         if self.decider and self.decider.has_memory:
-            if not self.memory_is_stored:
-                self.decider.restore(None)
+            if self._facts is None and not self.memory_is_stored and self.fold.people:
+                design = self.decider.design
+                self._facts = Facts(len(design.protocol.factors), len(design.prepared.uniforms))
                 self._unseen.update(self.fold.people)
-            if self._unseen:
+            if self._facts is not None:
+                for person in self._unseen.values():
+                    self._facts.replace(person.number, self.decider.facts_of(person))
+            if self._facts is not None and not self.memory_is_stored:
+                self.decider.hear_again(self._facts)
+            elif self._unseen:
                 self.decider.catch_up(self._unseen.values())
             self.memory_is_stored = True
         self._unseen.clear()
@@ -80,12 +97,22 @@ class Rederivation:
             expected = {"accepted": event.data["accepted"], **(state.advice or {})}
         else:
             expected = findings(protocol, state) if state.is_look_due(protocol) else {}
-        if not _agree(event.data, expected, PROBABILITY_TOLERANCE):
+        # What is known of a revision's faults depends on the release, and decides nothing.
+        recorded = {key: value for key, value in event.data.items() if key != "faults"}
+        if not _agree(recorded, expected, PROBABILITY_TOLERANCE):
             self._fail("derivation", event, "it does not follow from the stopping rules")
 
     def _check_code(self, event: Event, person: Participant) -> None:
-        if self._secret and person.code != self._secret.code(person.number, person.participant):
+        if self._secret is None:
+            return
+        # Someone who is taken back after a restore keeps their code, and its number.
+        is_own = event.kind in kinds.ENROLMENTS and not event.data.get("recovered")
+        number = person.number if is_own else number_in(person.code) or 0
+        if person.code != code_for(self._secret, self.fold.state, number, person._asdict()):
             self._fail("draws", event, "its code does not follow from the secret")
+        drawn = event.data.get("policy_uniforms", {})
+        if drawn != policy_uniforms(self._secret, drawn, number):
+            self._fail("draws", event, "its random number does not follow from the secret")
 
     def _check_draw(self, event: Event) -> None:
         data, decision = event.data, event.data["decision"]
@@ -93,7 +120,7 @@ class Rederivation:
             self._fail("draws", event, "the arm is not the one that its random number selects")
         if secret := self._secret:
             number, extras = self.fold.state.allocated + 1, decision["policy_uniforms"]
-            genuine = deciding_uniform(secret, event.kind, number)
+            genuine = deciding_uniform(secret, self.fold.state, event.kind)
             if decision["uniform"] != genuine or extras != policy_uniforms(secret, extras, number):
                 self._fail("draws", event, "its random number does not follow from the secret")
 
@@ -106,6 +133,11 @@ class Rederivation:
         )
         if state.allocated >= protocol.size:
             self._fail("derivation", event, "the trial was already full")
+        # Release 0.1.0 had no such key, and allowed them always.
+        if event.data.get("unavailable") and not self._charter.data["protocol"].get(
+            "exclusions", True
+        ):
+            self._fail("derivation", event, "the protocol allows no exclusions")
         if state.is_look_due(protocol):
             self._fail("derivation", event, "a look was due first")
         if tuple(decision["probabilities"]) != protocol.arms:

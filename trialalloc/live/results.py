@@ -4,10 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from trialalloc.documents import ABSENT_IF_NONE, ALWAYS_SHOWN
 from trialalloc.protocol import Tally
-
-# A field that a view may lack, and that JSON then leaves out.
-ABSENT_IF_NONE = {"absent": None}
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,8 @@ class Allocation:
     code: str | None = field(metadata=ABSENT_IF_NONE)  # None if it is not
     number: int
     receipt: str
-    repeated: bool = field(default=False, compare=False)  # it was already on the record
+    repeated: bool = field(compare=False, metadata=ALWAYS_SHOWN)  # it was already on the record
+    allocated_at: str  # in ISO 8601
 
 
 class Sealed(Allocation):
@@ -52,7 +51,7 @@ class RecordedOutcome:
     participant: str
     outcome: str | float
     receipt: str
-    repeated: bool = field(default=False, compare=False)
+    repeated: bool = field(default=False, compare=False, metadata=ALWAYS_SHOWN)
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,12 @@ class Status:
     factors: dict[str, dict[str, int]]  # participants, by factor and level
     look_due: bool
     receipt: str
+    restricted: int  # allocations that were made with an arm unavailable
+    refused: int  # requests that were refused over unavailable arms
+    faults: list[str]  # how the revisions in force are known to be wrong for this trial
+    is_backup: bool  # and has not been restored
+    # Each with its own `receipt`, the last event `kept`, and the receipt that it is `lost_to`.
+    restores: list[dict[str, Any]]
     # Each an `arm`, and `where`. A blinded view has only `where`, and none of the later fields.
     unavailable: list[dict[str, Any]] | None = field(default=None, metadata=ABSENT_IF_NONE)
     arms: dict[str, Tally] | None = field(default=None, metadata=ABSENT_IF_NONE)

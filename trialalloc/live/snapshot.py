@@ -9,11 +9,37 @@ import sqlalchemy as sa
 
 from trialalloc.errors import DatabaseError
 from trialalloc.ledger import chain, tables
+from trialalloc.ledger.audit import MALFORMED
 from trialalloc.ledger.database import Database
 from trialalloc.ledger.secret import stored_part
 from trialalloc.text import fold
 
+Rows = list[dict[str, Any]]
+
 _SMALL = (tables.trials, tables.memory, tables.tokens, tables.texts)
+_TYPES = {column.name: column.type for table in _SMALL for column in table.c}
+
+
+def _all_at_once() -> sa.CompoundSelect[*tuple[Any, ...]]:
+    """One statement sees one moment, even in a host's READ COMMITTED transaction."""
+
+    def part(place: int, table: sa.Table, given: dict[str, Any]) -> Any:
+        columns = [given.get(name, sa.cast(sa.null(), kind)) for name, kind in _TYPES.items()]
+        untyped = map(_untyped, columns, _TYPES)
+        query = sa.select(sa.literal_column(str(place)).label("place"), *untyped)
+        return query.where(table.c.trial == sa.bindparam("name"))
+
+    parts = [part(place, table, dict(table.c.items())) for place, table in enumerate(_SMALL)]
+    last = {"sequence": sa.func.max(tables.events.c.sequence)}
+    return sa.union_all(*parts, part(len(_SMALL), tables.events, last))
+
+
+def _untyped(column: Any, name: str) -> Any:
+    """A value that has been tampered with may be of any type."""
+    return sa.type_coerce(column, sa.types.NullType).label(name)
+
+
+_ALL_AT_ONCE = _all_at_once()
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,26 +48,39 @@ class Snapshot:
     trial: str
     last: int
     secret_part: str | None
-    tables: dict[sa.Table, list[Any]]
+    tables: dict[sa.Table, Rows]
 
     @classmethod
-    def take(cls, database: Database, trial: str, *, with_participants: bool = False) -> Self:
+    def take(cls, database: Database, trial: str) -> Self:
         with database.transaction(write=False) as connection:
-            wanted = [*_SMALL, *[tables.participants] * with_participants]
-            rows = {table: list(connection.execute(_as_stored(table, trial))) for table in wanted}
-            last, part = chain.last_sequence(connection, trial), stored_part(connection, trial)
+            found = connection.execute(_ALL_AT_ONCE, {"name": trial}).mappings().all()
+            part = stored_part(connection, trial)
+        rows: dict[sa.Table, Rows] = {table: [] for table in _SMALL}
+        last = 0
+        for row in found:
+            if row["place"] == len(_SMALL):
+                last = row["sequence"] or 0
+            else:
+                table = _SMALL[row["place"]]
+                rows[table].append({column.name: row[column.name] for column in table.c})
         return cls(database, trial, last, part, rows)
 
+    @property
+    def totals(self) -> dict[str, Any] | None:
+        """The trial's own row, which points to its last event."""
+        return next(iter(self.tables[tables.trials]), None)
+
     def events(self) -> Iterator[chain.Row]:
-        """With the reasons as they were, although one may since have been redacted."""
-        texts = {row.sequence: (row.salt, row.text) for row in self.tables[tables.texts]}
+        """Yield them with the reasons as they were, although one may since have been redacted."""
+        texts = {row["sequence"]: (row["salt"], row["text"]) for row in self.tables[tables.texts]}
         for row in chain.stored_rows(self.database, self.trial, self.last):
             yield chain.Row(*row[:3], *texts.get(row.sequence, (None, None)))
 
     def participants_now(self) -> Iterator[dict[str, Any]]:
-        """A page to a transaction, so some may have changed since the snapshot."""
+        """Read a page to a transaction, so some may have changed since the snapshot."""
         table, names = tables.participants, tables.participants.c.keys()
-        query = ordered = _as_stored(table, self.trial).order_by(table.c.key).limit(chain.PAGE)
+        own = sa.select(*map(_untyped, table.c, names)).where(table.c.trial == self.trial)
+        query = ordered = own.order_by(table.c.key).limit(chain.PAGE)
         while True:
             with self.database.transaction(write=False) as connection:
                 rows = connection.execute(query).all()
@@ -54,13 +93,10 @@ class Snapshot:
         """Whether a later event really is about this row's participant."""
         if not (isinstance(sequence := row["changed_in"], int) and self.last < sequence < 2**31):
             return False
-        with suppress(DatabaseError), self.database.transaction(write=False) as connection:
+        with (
+            suppress(DatabaseError, *MALFORMED),
+            self.database.transaction(write=False) as connection,
+        ):
             event = chain.event_at(connection, self.trial, sequence)
             return bool(fold(event.data.get("participant", "")) == row["key"])
         return False
-
-
-def _as_stored(table: sa.Table, trial: str) -> sa.Select[*tuple[Any, ...]]:
-    """Whatever their types now are."""
-    columns = (sa.type_coerce(column, sa.types.NullType).label(column.name) for column in table.c)
-    return sa.select(*columns).where(table.c.trial == trial)

@@ -1,10 +1,13 @@
 """What the events add up to. Live writes, `verify` and every report fold them with this."""
 
 import bisect
+import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any, Final, Self
 
+from trialalloc.errors import DamagedError
 from trialalloc.ledger.events import Event, canonical
 from trialalloc.live import kinds, tallies
 from trialalloc.live.participant import Participant, changed, enrolled, rewrites_history
@@ -22,6 +25,8 @@ PHASES: dict[str, tuple[tuple[str, ...], str]] = {
     kinds.LOCKED: ((kinds.CLOSED,), kinds.LOCKED),
     kinds.UNLOCKED: ((kinds.LOCKED,), kinds.CLOSED),
 }
+
+_DAMAGE = "damaged"
 
 Everyone = Callable[[], Iterable[Participant]]
 
@@ -48,6 +53,28 @@ class State:
     looked_at: int = 0  # the most outcomes that a look has seen
     look_again: bool = False  # the latest look's advice has been voided
     advice: dict[str, Any] | None = None  # from the latest look, until someone decides on it
+    binds_codes: bool = False  # whether a randomisation code commits to the arm and the factors
+    restricted: int | None = 0  # allocations that lacked an arm; None if 0.1.0 kept these totals
+    refused: int = 0
+    copied_at: int | None = None  # in a backup, the last event that it shares with its original
+    restores: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, stored: str) -> Self:
+        fields = json.loads(stored)
+        if _DAMAGE in fields:
+            raise DamagedError(damage_marked_in(stored))
+        return cls(**{"restricted": None} | fields)
+
+    def grounds_for(self, request: Mapping[str, Any]) -> object:
+        """Return all that the next decision can depend on here, to tell whether it has changed."""
+        stratum = self.stratum(request["factors"])
+        counts = self.strata.get(stratum), self.batches.get(stratum)
+        return self.allocated, counts, self.margins, self.dropped, self.barred(request)
+
+    @property
+    def pending(self) -> int:
+        return sum(totals["pending"] for totals in self.counts.values())
 
     def stratum(self, factors: Mapping[str, str]) -> str:
         return canonical([factors[name] for name in self.within]) if self.within else ""
@@ -90,6 +117,8 @@ class State:
             return self.phase == OPEN and self.ending is None
         if self.phase == kinds.LOCKED:
             return kind in kinds.AFTER_LOCK
+        if kind == kinds.RESTORED:
+            return self.copied_at is not None
         if kind == kinds.DECIDED:
             return self.advice is not None and self.ending is None
         return (kind == kinds.CREATED) == (self.charter == "")
@@ -105,6 +134,9 @@ class State:
             person = changed(subject, event)
             self._count(subject, -1)
             self._count(person, 1)
+            if person.arm != subject.arm:
+                self._count_margins(subject, -1)
+                self._count_margins(person, 1)
         elif kind in kinds.ENROLMENTS:
             person = self._enrol(event)
         elif kind in kinds.CHARTERS:
@@ -119,6 +151,14 @@ class State:
             self.selected, self.ending = data["arm"], "selection"
         elif kind in (kinds.LOOKED, kinds.DECIDED):
             self._advise(event)
+        elif kind == kinds.REFUSED:
+            self.refused += 1
+        elif kind == kinds.COPIED:
+            self.copied_at = data["kept"]
+            self.phase = kinds.PAUSED if self.phase == OPEN else self.phase
+        elif kind == kinds.RESTORED:
+            self.copied_at = None
+            self.restores.append(data | {"receipt": event.receipt})
         elif kind not in kinds.REMARKS:
             raise ValueError(f"{kind!r} is no kind of event")
         if self.advice and rewrites_history(event, subject, person):
@@ -127,12 +167,24 @@ class State:
 
     def _begin(self, event: Event, everyone: Everyone) -> None:
         protocol = Protocol(**event.data["protocol"])
-        self.charter, self.amendments = event.receipt, self.amendments + bool(self.charter)
-        self.counts = {arm: tallies.empty(protocol.outcome.is_normal) for arm in protocol.arms}
-        self.within = [*map(protocol.factor_name, protocol.guardrails.adapt_within)]
-        self.strata, self.batches, self.flags, self.heard = {}, {}, {}, 0
-        for person in sorted(everyone(), key=lambda person: person.number):
-            self._count(person, 1)
+        within = [*map(protocol.factor_name, protocol.guardrails.adapt_within)]
+        if event.kind == kinds.CREATED:
+            self.binds_codes = event.data.get("binds_codes", False)
+        else:
+            self.amendments += 1
+        self.charter = event.receipt
+        self.batches = {}
+        self.flags = {flag: count for flag, count in self.flags.items() if count}
+        is_recounted = within != self.within
+        if is_recounted:
+            self.within = within
+            self.counts, self.strata, self.flags, self.heard = {}, {}, {}, 0
+        for counts in (self.counts, *self.strata.values()):
+            for arm in protocol.arms:
+                counts.setdefault(arm, tallies.empty(protocol.outcome.is_normal))
+        if is_recounted:
+            for person in sorted(everyone(), key=lambda person: person.number):
+                self._count(person, 1)
 
     def _advise(self, event: Event) -> None:
         data = event.data
@@ -160,10 +212,15 @@ class State:
             self.batches[self.stratum(person.factors)] = decision["counts"]
         elif self.batches:  # an allocation made elsewhere ends its batch
             self.batches.pop(self.stratum(person.factors), None)
+        self._count_margins(person, 1)
+        if decision and self.restricted is not None:
+            self.restricted += bool(self.barred(event.data))
+        return person
+
+    def _count_margins(self, person: Participant, times: int) -> None:
         for factor, level in person.factors.items():
             margin = self.margins.setdefault(factor, {}).setdefault(level, {})
-            margin[person.arm] = margin.get(person.arm, 0) + 1
-        return person
+            margin[person.arm] = margin.get(person.arm, 0) + times
 
     def _count(self, person: Participant, times: int) -> None:
         if (stratum := self.stratum(person.factors)) not in self.strata:
@@ -178,12 +235,31 @@ class State:
         return {arm: tallies.empty("sum" in totals) for arm, totals in self.counts.items()}
 
 
+def marked_as_damaged(fault: str) -> str:
+    """Return what a copy of a damaged trial has in place of its totals, so that it cannot run."""
+    return canonical({_DAMAGE: fault})
+
+
+def damage_marked_in(stored: Any) -> str | None:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return f"This is a copy of a trial that was already damaged. {json.loads(stored)[_DAMAGE]}"
+    return None
+
+
 class Fold:
     """A trial's state and participants, kept in memory as its events are added."""
 
     def __init__(self) -> None:
         self.state = State()
         self.people: dict[str, Participant] = {}
+        self.restricted: set[str] = set()  # the keys of those who were allocated with an arm barred
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Self:
+        fold = cls()
+        for event in events:
+            fold.add(event)
+        return fold
 
     def add(self, event: Event) -> tuple[Participant | None, bool]:
         """Its subject as changed, and whether it rewrites what the policy has heard."""
@@ -191,4 +267,6 @@ class Fold:
         subject = self.people.get(fold(event.data["participant"])) if names_one else None
         if person := self.state.apply(event, subject, self.people.values):
             self.people[person.key] = person
+            if event.kind == kinds.ALLOCATED and self.state.barred(event.data):
+                self.restricted.add(person.key)
         return person, rewrites_history(event, subject, person)

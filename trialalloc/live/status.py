@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from trialalloc.live import kinds, tallies
+from trialalloc.live.charter import Charter
 from trialalloc.live.dates import moment_of
 from trialalloc.live.participant import Participant
 from trialalloc.live.results import Overdue, Status
@@ -13,9 +14,10 @@ from trialalloc.protocol.outcomes import PENDING
 
 
 def status_of(
-    protocol: Protocol, state: State, people: Iterable[Participant], now: datetime, receipt: str
+    charter: Charter, state: State, people: Iterable[Participant], now: datetime, receipt: str
 ) -> Status:
     """`people` must include those whose outcomes are pending, or whose levels were wrong."""
+    protocol = charter.protocol
     kind, phase, people = protocol.outcome, state.phase, list(people)
     if phase == OPEN:
         is_full = state.allocated >= protocol.size
@@ -33,6 +35,11 @@ def status_of(
         factors=_by_level(protocol, state, people),
         look_due=state.is_look_due(protocol),
         receipt=receipt,
+        restricted=state.restricted or 0,
+        refused=state.refused,
+        faults=list(charter.known_faults),
+        is_backup=state.copied_at is not None,
+        restores=state.restores,
         arms={arm: kind.tally(tallies.summary(totals)) for arm, totals in state.counts.items()},
         selected=state.selected,
         ending=state.ending,

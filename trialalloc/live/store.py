@@ -11,8 +11,9 @@ from trialalloc.ledger import chain
 from trialalloc.ledger.events import NO_PREVIOUS, Event, Head, canonical
 from trialalloc.ledger.tables import memory, participants, trials
 from trialalloc.live import kinds
+from trialalloc.live.blinding import Blind
 from trialalloc.live.charter import Charter
-from trialalloc.live.participant import Participant, rewrites_history
+from trialalloc.live.participant import Participant, as_recorded, rewrites_history
 from trialalloc.live.state import State
 from trialalloc.protocol.outcomes import PENDING
 from trialalloc.text import clean_name, fold, quoted
@@ -25,7 +26,8 @@ _COLUMNS = [participants.c[name] for name in Participant._fields]
 _EVERYONE = sa.select(*_COLUMNS).where(participants.c.trial == _TRIAL)
 _IS_SUBJECT = participants.c.key == sa.bindparam("subject")
 _FIND = _EVERYONE.where(_IS_SUBJECT)
-_NUMBERED = _EVERYONE.where(participants.c.number == sa.bindparam("place"))
+_CODED = _EVERYONE.where(participants.c.code == sa.bindparam("code"))
+_UNBLINDED = _EVERYONE.where(participants.c.flags.contains(f'"{kinds.UNBLINDED}":'))
 _CHANGED = _EVERYONE.where(participants.c.changed_in > sa.bindparam("after"))
 _WAITING = _EVERYONE.where(participants.c.outcome == PENDING).order_by(participants.c.number)
 _ADD = sa.insert(participants)
@@ -57,7 +59,7 @@ class Store:
             raise DatabaseError("The trial's running totals are missing. Run: trialalloc verify")
         self.recorded: list[Event] = []
         self.head = Head(row.sequence, row.hash)
-        self.state = State(**json.loads(row.state))
+        self.state = State.load(row.state)
         if self.head.sequence and not self.state.counts:
             raise ValueError("the running totals are empty")
 
@@ -107,8 +109,28 @@ class Store:
     def find(self, participant: str) -> Participant | None:
         return next(self._people(_FIND, subject=fold(participant)), None)
 
-    def numbered(self, number: int) -> Participant | None:
-        return next(self._people(_NUMBERED, place=number), None)
+    def with_code(self, code: str) -> Participant | None:
+        return next(self._people(_CODED, code=fold(code).upper()), None)
+
+    def as_recorded(self, participant: str) -> Participant:
+        """Return someone as the hashed events give them, since no trigger guards their row."""
+        name = self.require(participant).participant
+        person = as_recorded(chain.events_about(self.connection, self.trial, name))
+        if person is None or person.key != fold(clean_id(participant)):
+            raise ValueError("their row is not theirs")
+        return person
+
+    def shown(self, event: Event) -> Event:
+        """Return the event as anyone may see it."""
+        return self.blind(event.reason is not None).event(event) if self.is_blinded else event
+
+    def blind(self, reads_reasons: bool = True) -> Blind:
+        is_sought = reads_reasons and self.state.flags.get(kinds.UNBLINDED)
+        return Blind(self.charter.protocol, self._people(_UNBLINDED) if is_sought else ())
+
+    @property
+    def is_blinded(self) -> bool:
+        return self.charter.protocol.blinded
 
     def require(self, participant: str) -> Participant:
         # No nearest match is offered: it could steer an outcome to the wrong person.
@@ -125,8 +147,11 @@ class Store:
     def waiting(self) -> Iterator[Participant]:
         return self._people(_WAITING)
 
-    def changed_since(self, sequence: int) -> Iterator[Participant]:
-        return self._people(_CHANGED, after=sequence)
+    def changed_since(self, sequence: int, limit: int | None = None) -> Iterator[Participant]:
+        return self._people(_CHANGED.limit(limit) if limit else _CHANGED, after=sequence)
+
+    def events_after(self, sequence: int) -> list[Event]:
+        return chain.events_after(self.connection, self.trial, sequence)
 
     def recall(self) -> Memory | None:
         row = self._run(_RECALL).first()
@@ -137,12 +162,16 @@ class Store:
             self.connection.execute(_REMEMBER, current._asdict() | {"trial": self.trial})
 
     def _people(self, query: sa.Executable, **values: object) -> Iterator[Participant]:
-        for row in self._run(query, **values).all():
-            decoded = {name: json.loads(getattr(row, name)) for name in _ENCODED}
-            yield Participant(*row)._replace(**decoded)
+        """The rows are fetched at once, and can be decoded after the transaction has ended."""
+        return map(_decoded, self._run(query, **values).all())
 
     def _run(self, statement: sa.Executable, **values: object) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, values | {"name": self.trial})
+
+
+def _decoded(row: Any) -> Participant:
+    decoded = {name: json.loads(getattr(row, name)) for name in _ENCODED}
+    return Participant(*row)._replace(**decoded)
 
 
 def clean_id(text: object) -> str:

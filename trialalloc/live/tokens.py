@@ -13,13 +13,16 @@ from trialalloc.ledger.database import Database
 from trialalloc.ledger.events import Event, canonical, digest
 from trialalloc.ledger.tables import tokens
 from trialalloc.live import kinds
-from trialalloc.live.core import Core
+from trialalloc.live.core import Core, trusting_tables
 from trialalloc.live.store import Store
 from trialalloc.text import clean_name, fold, match, one_of, quoted
 
 ROLES = ("recruiter", "assessor", "pharmacist", "statistician", "monitor")
 SITE_ROLES = ("recruiter", "assessor", "pharmacist")
 
+LIVE, REVOKED, SUSPENDED = range(3)  # the values of the column `revoked`
+
+_STANDING_AFTER = {kinds.REVOKED: REVOKED, kinds.TOKEN_REINSTATED: LIVE, kinds.COPIED: SUSPENDED}
 _BY_DIGEST = sa.select(tokens).where(tokens.c.digest == sa.bindparam("digest"))
 
 
@@ -30,10 +33,13 @@ class Holder:
     role: str
     site: dict[str, str]  # the levels to which they are tied, if any
     revoked: bool
+    suspended: bool = False  # by a backup or a restore, until it is reinstated
 
     @classmethod
     def of(cls, row: Any) -> Self:
-        return cls(row.trial, row.name, row.role, json.loads(row.site), bool(row.revoked))
+        site = json.loads(row.site)
+        standing = row.revoked not in (LIVE, SUSPENDED), row.revoked == SUSPENDED
+        return cls(row.trial, row.name, row.role, site, *standing)
 
 
 @dataclass(frozen=True)
@@ -80,9 +86,19 @@ class Tokens(Core):
             found = match(str(name), (each.name for each in _holders(store) if not each.revoked))
             if found is None:
                 raise NotFoundError(f"{quoted(str(name))} has no token. See: trialalloc token list")
-            own = sa.update(tokens).where(tokens.c.trial == self.name, tokens.c.name == found)
-            store.connection.execute(own, {"revoked": 1})
+            _set_standing(store, found, REVOKED)
             return self._note(kinds.REVOKED, {"name": found}, reason, store)
+
+    def reinstate_token(self, name: str, *, reason: str, actor: str | None = None) -> Event:
+        """Let a token work again after a restore, once you know that it had not been revoked."""
+        with self._writing(actor) as store:
+            found = match(str(name), (each.name for each in _holders(store) if each.suspended))
+            if found is None:
+                raise NotFoundError(
+                    f"{quoted(str(name))} has no suspended token. See: trialalloc token list"
+                )
+            _set_standing(store, found, LIVE)
+            return self._note(kinds.TOKEN_REINSTATED, {"name": found}, reason, store)
 
     def tokens(self) -> list[Holder]:
         with self._store(None) as store:
@@ -90,23 +106,36 @@ class Tokens(Core):
 
 
 def holder_of(database: Database, token: str) -> Holder | None:
-    """None if the token is unknown, or has been revoked."""
+    """None if the token is unknown, revoked or suspended."""
     with database.transaction(write=False) as connection:
         row = connection.execute(_BY_DIGEST, {"digest": digest(token)}).first()
-    return None if row is None or row.revoked else Holder.of(row)
+    with trusting_tables():
+        return None if row is None or row.revoked != LIVE else Holder.of(row)
 
 
 def follow_tokens(rows: dict[str, dict[str, Any]], event: Event) -> None:
     """Keep `rows`, by digest, as the table should be after this event."""
     if event.kind == kinds.ISSUED:
         rows[event.data["digest"]] = _row(event.data)
-    elif event.kind == kinds.REVOKED:
+    elif event.kind in _STANDING_AFTER:
         for row in rows.values():
-            row["revoked"] |= row["name"] == event.data["name"]
+            if row["revoked"] != REVOKED and event.data.get("name", row["name"]) == row["name"]:
+                row["revoked"] = _STANDING_AFTER[event.kind]
+
+
+def suspend_tokens(store: Store) -> None:
+    """A copy cannot know which of them have been revoked since it was made."""
+    _set_standing(store, None, SUSPENDED)
+
+
+def _set_standing(store: Store, name: str | None, standing: int) -> None:
+    own = sa.update(tokens).where(tokens.c.trial == store.trial, tokens.c.revoked != REVOKED)
+    named = own if name is None else own.where(tokens.c.name == name)
+    store.connection.execute(named.values(revoked=standing))
 
 
 def _row(issued: dict[str, Any]) -> dict[str, Any]:
-    return issued | {"site": canonical(issued["site"]), "revoked": 0}
+    return issued | {"site": canonical(issued["site"]), "revoked": LIVE}
 
 
 def _holders(store: Store) -> list[Holder]:

@@ -1,6 +1,7 @@
 """A running trial: how one is started and opened. Its methods are grouped by job in its bases."""
 
-from typing import Self
+from collections.abc import Iterable
+from typing import Any, Self
 
 from trialalloc.errors import ConflictError, NotFoundError
 from trialalloc.ledger import chain, schema
@@ -8,13 +9,15 @@ from trialalloc.ledger.joining import Target, database_of
 from trialalloc.ledger.secret import KeyFile, Secret, read_key
 from trialalloc.live import kinds
 from trialalloc.live.amending import Amending
-from trialalloc.live.charter import terms_of
+from trialalloc.live.charter import Charter, terms_of
+from trialalloc.live.copies import CopyTarget, copy_intact, new_copy
 from trialalloc.live.copying import Copying
-from trialalloc.live.core import clean_actor
+from trialalloc.live.core import clean_actor, clean_reason
 from trialalloc.live.importing import Importing
 from trialalloc.live.lifecycle import Lifecycle
 from trialalloc.live.mistakes import Mistakes
 from trialalloc.live.outcomes import Outcomes
+from trialalloc.live.snapshot import Snapshot
 from trialalloc.live.store import Store
 from trialalloc.live.tokens import Tokens
 from trialalloc.protocol import Protocol, ProtocolSource
@@ -51,9 +54,12 @@ class Trial(Importing, Outcomes, Mistakes, Lifecycle, Amending, Copying, Tokens)
                 )
             key, store = read_key(key_file, create=True), Store.begin(connection, trial.name, actor)
             commitment = Secret.create(connection, trial.name, key).commitment
-            store.record(kinds.CREATED, terms | {"commitment": commitment, "keyed": bool(key)})
+            draws = {"commitment": commitment, "keyed": bool(key), "binds_codes": True}
+            store.charter = Charter.of(store.record(kinds.CREATED, terms | draws))
             store.finish()
-        trial._tell(store.recorded)
+            shown = list(map(store.shown, store.recorded))
+        if observers := trial._observers():
+            observers.tell(trial.name, shown)
         return trial
 
     @classmethod
@@ -73,3 +79,35 @@ class Trial(Importing, Outcomes, Mistakes, Lifecycle, Amending, Copying, Tokens)
             advice = suggestion(str(name), names)
             raise NotFoundError(f"{opened.name} has no trial named {quoted(str(name))}. {advice}")
         return cls(opened, found, key_file)
+
+    @classmethod
+    def restore(
+        cls,
+        backup: CopyTarget,
+        database: CopyTarget,
+        name: str | None = None,
+        *,
+        receipts: Iterable[str] = (),
+        lost: Any = None,
+        reason: str | None = None,
+        key_file: KeyFile = None,
+        actor: str | None = None,
+    ) -> Self:
+        """Verify a backup, and copy it into a new SQLite file or a database that lacks the trial.
+
+        The latest of the `receipts` shows how much was lost, which goes on the record. `lost` is a
+        file or a dataframe of allocations made since, with the columns `participant`, `code` and
+        one for each factor. The trial is left paused, with its tokens suspended.
+        """
+        from trialalloc.live.restoring import record_gap, require_sound
+
+        actor, reason = clean_actor(actor), None if reason is None else clean_reason(reason)
+        source = cls.open(backup, name, key_file=key_file)
+        require_sound(source.verify())
+        with new_copy(database, source.name) as connection:
+            store = copy_intact(connection, Snapshot.take(source._database, source.name), actor)
+            record_gap(store, [receipts] if isinstance(receipts, str) else receipts, reason)
+            if lost is not None:
+                source._take_back_all(store, lost)
+            store.finish()
+        return cls.open(database, source.name, key_file=key_file)

@@ -6,20 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trialalloc.errors import DatabaseError, PolicyError
-from trialalloc.ledger import chain, tables
+from trialalloc.errors import BusyError, DatabaseError, PolicyError
+from trialalloc.ledger import chain
 from trialalloc.ledger.audit import MALFORMED, ChainAudit
 from trialalloc.ledger.bundle import Bundle
 from trialalloc.ledger.database import Database
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.secret import NO_KEY, KeyFile, Secret, read_key
+from trialalloc.ledger.storage import storage_problems
 from trialalloc.live.projections import projection_problems
+from trialalloc.live.record import manifest_faults
 from trialalloc.live.rederivation import Rederivation
 from trialalloc.live.snapshot import Snapshot
-from trialalloc.live.state import OVER
+from trialalloc.live.state import OVER, damage_marked_in
 from trialalloc.live.tokens import follow_tokens
 
-CHECKS = ("chain", "projections", "draws", "derivation")
+FROM_EVENTS = ("projections", "draws", "derivation")
+CHECKS = ("chain", "storage", *FROM_EVENTS)
 MAX_PROBLEMS = 10  # for each check: one early fault can spoil every later event
 SEALED = "The draws were not checked against the secret, which joins a bundle only once the trial is closed."  # noqa: E501
 
@@ -37,22 +40,44 @@ class Check:
 class Verification:
     ok: bool  # nothing failed
     complete: bool  # nothing went unchecked
+    verified: bool  # nothing failed, and no check was left undone for want of a plugin or a key
     events: int
     decisions: int
     receipt: str
     chain: Check
+    storage: Check
     projections: Check
     draws: Check
     derivation: Check
 
     def __bool__(self) -> bool:
-        return self.ok
+        return self.verified
 
 
 def verify_stored(
     database: Database, trial: str, key_file: KeyFile, receipts: Iterable[str], in_detail: bool
 ) -> Verification:
-    inquiry, stored = _Inquiry(trial, receipts, in_detail), Snapshot.take(database, trial)
+    inquiry = _Inquiry(trial, receipts, in_detail)
+    for problem in storage_problems(database):
+        inquiry.add("storage", problem)
+    try:
+        _follow_stored(inquiry, Snapshot.take(database, trial), key_file)
+    except BusyError:
+        raise
+    except DatabaseError as error:
+        if not inquiry.problems["storage"]:
+            raise
+        inquiry.add("storage", str(error))
+        inquiry.unchecked = {
+            name: ["The tables cannot be read."] for name in ("chain", *FROM_EVENTS)
+        }
+    return inquiry.verdict()
+
+
+def _follow_stored(inquiry: "_Inquiry", stored: Snapshot, key_file: KeyFile) -> None:
+    trial, totals = stored.trial, stored.totals
+    if totals and (mark := damage_marked_in(totals["state"])):
+        inquiry.add("chain", mark)
 
     def secret_for(keyed: bool) -> Secret | str | None:
         key = read_key(key_file) if keyed else None
@@ -60,13 +85,11 @@ def verify_stored(
             return NO_KEY if keyed and key is None else Secret.of(trial, stored.secret_part, key)
         return None
 
-    rows = stored.tables[tables.trials]
-    if rerun := inquiry.follow(stored.events(), secret_for, rows[0].sequence if rows else 1):
+    if rerun := inquiry.follow(stored.events(), secret_for, totals["sequence"] if totals else 1):
         for place, problem in projection_problems(
             stored, rerun, inquiry.tokens, inquiry.audit.head
         ):
             inquiry.report("projections", place, problem)
-    return inquiry.verdict()
 
 
 def verify_bundle(file: str | os.PathLike[str], receipts: Iterable[str] = ()) -> Verification:
@@ -75,9 +98,15 @@ def verify_bundle(file: str | os.PathLike[str], receipts: Iterable[str] = ()) ->
     inquiry = _Inquiry(bundle.trial, receipts, in_detail=False)
     secret = SEALED if bundle.secret is None else Secret(bundle.trial, bundle.secret)
     rerun = inquiry.follow(bundle.rows(), lambda _: secret, bundle.events)
-    if rerun and bundle.secret is None and rerun.fold.state.phase in OVER:
-        inquiry.problems["draws"].append("The trial is closed, but its secret has been taken out.")
-    return inquiry.verdict(projections=Check("not applicable", ["A bundle holds only the events."]))
+    for fault in manifest_faults(bundle, inquiry.audit.head.sequence):
+        inquiry.add("chain", fault)
+    is_closed = rerun is not None and rerun.fold.state.phase in OVER
+    if is_closed and bundle.secret is None:
+        inquiry.add("draws", "The trial is closed, but its secret has been taken out.")
+    if rerun and not is_closed and bundle.secret is not None:
+        inquiry.add("chain", "It has the secret, but the trial never closes: its tail was cut.")
+    only_events = Check("not applicable", ["A bundle holds only the events."])
+    return inquiry.verdict(storage=only_events, projections=only_events)
 
 
 class _Inquiry:
@@ -90,7 +119,7 @@ class _Inquiry:
 
     def report(self, check: str, place: str, problem: str) -> None:
         problem = problem if self._in_detail else "it is wrong, in a way that could unblind"
-        self._add(check, f"{place}: {problem}.")
+        self.add(check, f"{place}: {problem}.")
 
     def follow(
         self, rows: Iterable[chain.Row], secret_for: SecretFinder, expected: object
@@ -101,7 +130,7 @@ class _Inquiry:
             self._events += 1
             event, faults = self.audit.read(row)
             for fault in faults:
-                self._add("chain", fault)
+                self.add("chain", fault)
             try:
                 if event and not halted:
                     rerun = rerun or self._begin(event, secret_for)
@@ -117,9 +146,9 @@ class _Inquiry:
                 )
             halted = halted or f"The record could not be followed from event {row.sequence} on."
         for problem in self.audit.loose_ends(expected):
-            self._add("chain", problem)
+            self.add("chain", problem)
         if halted or rerun is None:
-            self.unchecked = dict.fromkeys(CHECKS[1:], [halted or "There are no events."])  # noqa: RUF024
+            self.unchecked = {name: [halted or "There are no events."] for name in FROM_EVENTS}
             return None
         self.unchecked["derivation"] = rerun.why_not_derived
         return rerun
@@ -127,9 +156,11 @@ class _Inquiry:
     def verdict(self, **settled: Check) -> Verification:
         checks = {name: self._check(name) for name in CHECKS} | settled
         statuses = {check.status for check in checks.values()}
+        undone = [note for notes in self.unchecked.values() for note in notes if note != SEALED]
         return Verification(
             ok="failed" not in statuses,
             complete="not checked" not in statuses,
+            verified="failed" not in statuses and not undone,
             events=self._events,
             decisions=self._decisions,
             receipt=self.audit.head.receipt,
@@ -143,18 +174,19 @@ class _Inquiry:
             self.unchecked["draws"], secret = [secret], None
         elif secret is None or secret.commitment != created.data["commitment"]:
             wrong = "The key is wrong, or the" if created.data["keyed"] else "The"
-            self._add(
+            self.add(
                 "draws", f"{wrong} secret is missing, or is not the one that event 1 committed to."
             )
             secret = None
         return Rederivation(secret, self.report)
 
-    def _add(self, check: str, problem: str) -> None:
+    def add(self, check: str, problem: str) -> None:
         if len(self.problems[check]) < MAX_PROBLEMS:
             self.problems[check].append(problem)
 
     def _check(self, name: str) -> Check:
         if self.problems[name]:
             return Check("failed", self.problems[name])
-        notes = self.unchecked.get(name, [])
-        return Check("not checked" if notes else "passed", notes)
+        if notes := self.unchecked.get(name):
+            return Check("not checked", notes)
+        return Check("passed", self.audit.remarks[:MAX_PROBLEMS] if name == "chain" else [])

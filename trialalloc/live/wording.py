@@ -24,7 +24,22 @@ def _deed(kind: str, data: dict[str, Any]) -> str:
             details += [f"{arm} unavailable" for arm in data.get("unavailable", ())]
             details += [f"on {data['at']}"] if data.get("at") else []
             verb = "allocated" if kind == kinds.ALLOCATED else "entered an allocation elsewhere of"
+            verb = "took back the lost allocation of" if data.get("recovered") else verb
             return f"{verb} {who} to {data.get('arm') or data['code']} ({', '.join(details)})"
+        case kinds.ENTRY_CORRECTED:
+            date = f", on {data['at']}" if data["at"] else ""
+            return (
+                f"corrected {who}'s entered allocation to {data.get('arm') or data['code']}{date}"
+            )
+        case kinds.REFUSED:
+            arms = ", ".join(data.get("unavailable", ())) or "an arm"
+            return f"asked to allocate {who} with {arms} unavailable, and was refused"
+        case kinds.UNBLINDED if data.get("elsewhere"):
+            return f"recorded that {who} had been unblinded"
+        case kinds.LOCKED if data.get("pending"):
+            return f"locked the trial, with {data['pending']:,} outcomes still pending"
+        case kinds.RESTORED:
+            return f"restored the trial from a backup. {gap_in_words(data).rstrip('.')}"
         case kinds.REPORTED | kinds.CORRECTED:
             outcome = data["outcome"] + f" (on {data['occurred']})" * bool(data["occurred"])
             if kind == kinds.REPORTED:
@@ -47,8 +62,9 @@ def _deed(kind: str, data: dict[str, Any]) -> str:
             choice = f" selected {data['arm']} and" if data else ""
             return f"asked for an allocation; the policy{choice} ended enrolment"
         case kinds.LOOKED:
-            return f"looked at {data['outcomes']} outcomes" + (
-                _findings(data) if "drop" in data else ""
+            findings = _findings(data) if "drop" in data else ""
+            return ". ".join(
+                [f"looked at {data['outcomes']} outcomes{findings}", *data.get("faults", ())]
             )
         case kinds.DECIDED if data:
             verb = "accepted" if data["accepted"] else "declined"
@@ -68,6 +84,9 @@ _PLAIN = {
     kinds.IMPORTED: "imported {rows} {what}",
     kinds.REDACTED: "erased the reason for event {event}",
     kinds.REVOKED: "revoked the token of {name}",
+    kinds.TOKEN_REINSTATED: "reinstated the token of {name}",
+    kinds.BACKED_UP: "made a backup",
+    kinds.COPIED: "made this copy of the first {kept} events, paused it and suspended its tokens",
 }
 
 
@@ -87,6 +106,16 @@ def advice_in_words(found: dict[str, Any]) -> str:
     return ", ".join(steps) or "continue"
 
 
+def gap_in_words(restore: dict[str, Any]) -> str:
+    kept = restore["kept"]
+    if restore["lost_to"]:
+        last = restore["lost_to"].partition("-")[0]
+        return f"The original's events {kept + 1} to {last} were lost, and any after them."
+    if restore["checked"]:
+        return f"It held the original's first {kept} events, and every receipt that was given."
+    return f"With no receipt, nobody knows how much was lost after event {kept}."
+
+
 def levels_in_words(levels: dict[str, str]) -> str:
     return f"at {', '.join(map('='.join, levels.items()))}" if levels else "everywhere"
 
@@ -103,7 +132,12 @@ FLAGS_IN_WORDS = {
 
 def status_in_words(status: Any) -> list[str]:
     """What needs attention, beyond the counts."""
-    lines = []
+    lines = list(status.faults)
+    if status.is_backup:
+        lines += ["This is a backup. To put it to use, see: trialalloc restore --help"]
+    for restore in status.restores:
+        event = restore["receipt"].partition("-")[0]
+        lines += [f"Restored from a backup in event {event}. {gap_in_words(restore)}"]
     if status.ending:
         lines += [
             f"Enrolment has ended, by {status.ending}. Selected: {status.selected or 'no arm'}."
@@ -119,6 +153,11 @@ def status_in_words(status: Any) -> list[str]:
         lines += ["A look is due: trialalloc look"]
     if status.overdue:
         lines += [f"Overdue outcomes: {status.overdue:,}. To list them: trialalloc overdue"]
+    if status.restricted or status.refused:
+        lines += [
+            f"Allocated with an arm unavailable: {status.restricted:,}. Refused for want of an "
+            f"arm: {status.refused:,}."
+        ]
     if status.flags:
         flags = (f"{count:,} {FLAGS_IN_WORDS[flag]}" for flag, count in status.flags.items())
         lines += [f"Flagged: {', '.join(flags)}."]

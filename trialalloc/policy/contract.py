@@ -76,6 +76,8 @@ class Policy:
     prepare: Callable[[Any, Protocol], Prepared] = settings_as_constants
     observe: Callable[[Fact, Floats, Floats], None] | None = None
     reason: Callable[[Any, Situation], str] | None = None
+    # How this revision's advice is known to be wrong for a protocol, if it is.
+    known_fault: Callable[[Protocol], str | None] | None = None
     score: str | Callable[[Any, Situation], str] = "score"  # a column heading for the scores
     deterministic: bool = True  # apart from ties, the next arm follows from what is known
     counts_only: bool = False  # the decision depends on nothing but `view.arms`

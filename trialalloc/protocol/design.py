@@ -53,6 +53,7 @@ class Protocol(Section):
     dropped: Names | None = None  # arms that get no more participants
     control: Name | None = None
     blinded: bool = False
+    exclusions: bool = False  # whether `allocate` may be told of arms that someone cannot have
     outcome: OutcomeKind = Field(default_factory=OutcomeKind)
     prior: Priors = Field(default_factory=Priors)
     policy: PolicyChoice

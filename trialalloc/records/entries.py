@@ -98,6 +98,20 @@ def read_allocation_entries(source: Any, keys: Mapping[str, Any], protocol: Prot
     return Entries(sheet.in_order(order), rows, notes, {})
 
 
+def read_code_entries(source: Any, protocol: Protocol) -> Entries:
+    """Each id, its randomisation code, and its levels."""
+    columns = Columns(id="participant", arm="code").seeking([protocol])
+    sheet, notes = read_people(source, columns)
+    sheet.refuse(sheet.cells["arm"].is_null(), "arm", "there is no code.")
+    entries = Entries(sheet, [], notes, {})
+    for row, cells in enumerate(sheet.cells.iter_rows(named=True)):
+        given = {name: cells[f"factor {name}"] or "" for name in protocol.factors}
+        entries.rows.append(
+            (cells["id"], cells["arm"], entries.checked(row, protocol.levels_of, given))
+        )
+    return entries
+
+
 def _columns(keys: Mapping[str, Any], roles: list[str], **defaults: str) -> Columns:
     """One mapping file can serve several commands, so the roles that are not needed are dropped."""
     given = Columns.of(keys.get("mapping"), {k: v for k, v in keys.items() if k != "mapping"})

@@ -10,7 +10,7 @@ from matplotlib import dates
 from matplotlib.ticker import MaxNLocator
 
 from trialalloc.live import kinds
-from trialalloc.live.dates import in_words, moment_of
+from trialalloc.live.dates import EARLIEST_YEAR, in_words, moment_of
 from trialalloc.live.history import History
 from trialalloc.live.wording import describe, status_in_words
 from trialalloc.reports import plots
@@ -19,10 +19,11 @@ from trialalloc.reports.pages import render
 Rows = list[dict[str, Any]]
 
 MOST_LINES = 6
-_ROUTINE = {kinds.ALLOCATED, kinds.ENTERED, kinds.REPORTED}
+_ROUTINE = {kinds.ALLOCATED, kinds.ENTERED, kinds.REPORTED, kinds.BACKED_UP}
 _FLOW: dict[str, Callable[[dict[str, Any]], bool]] = {
     "Allocated": lambda row: True,
     "— elsewhere": lambda row: row["allocated_elsewhere"],
+    "— with an arm unavailable": lambda row: row["restricted"],
     "— in error": lambda row: row["in_error"],
     "— in the wrong stratum": lambda row: row["wrong_stratum"],
     "Given another treatment": lambda row: row["other_treatment"],
@@ -60,6 +61,7 @@ def trial_report(history: History) -> str:
         ),
         balance=_balance(status.factors, [rows for _, rows in groups]),
         chances=_chances(people, list(arms)),
+        backups=[in_words(e.time) for e in history.events if e.kind == kinds.BACKED_UP],
         events=[
             {"Event": e.sequence, "When": in_words(e.time), "Who": e.actor, "What": describe(e)}
             for e in history.events
@@ -101,6 +103,13 @@ def _chances(people: Rows, arms: list[str]) -> str | None:
     return plots.lines(paths, "Allocation by the policy", "Chance of each arm")
 
 
+def _plausible_time(row: dict[str, Any], history: History) -> datetime:
+    """Release 0.1.0 took any year for an entry. Such a one is plotted where it was entered."""
+    stated = moment_of(row["allocated_at"])
+    entered = history.events[row["allocation_event"] - 1].time
+    return stated if stated.year >= EARLIEST_YEAR else entered
+
+
 @plots.styled
 def _recruitment(history: History) -> str:
     axes, people, end = (
@@ -115,7 +124,7 @@ def _recruitment(history: History) -> str:
                 f"{factor} {v}": [p for p in people if p[f"factor_{factor}"] == v] for v in levels
             }
     for k, (name, rows) in enumerate(lines.items()):
-        times: list[datetime] = sorted(moment_of(row["allocated_at"]) for row in rows)
+        times: list[datetime] = sorted(_plausible_time(row, history) for row in rows)
         days = dates.date2num([*times, max([end, *times])])  # type: ignore[no-untyped-call]
         colour = "black" if k == 0 else plots.colour(k - 1, name)
         axes.step(

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from trialalloc.errors import InvalidInputError, PolicyError
-from trialalloc.ledger.audit import ChainAudit
-from trialalloc.ledger.bundle import Bundle
+from trialalloc.files import is_sqlite_file
+from trialalloc.ledger.engines import is_address
 from trialalloc.live import kinds
+from trialalloc.live.as_of import AsOf
 from trialalloc.live.charter import Charter
-from trialalloc.live.history import AsOf, History, up_to
+from trialalloc.live.history import History
+from trialalloc.live.record import bundled_events
 from trialalloc.live.trial import Trial
 from trialalloc.protocol import Protocol
 from trialalloc.records.columns import Columns
@@ -22,15 +24,12 @@ from trialalloc.records.sources import read_sheet
 from trialalloc.records.table import Records
 
 _EXPORTED = {"participant", "allocation_event", "outcome_event", "outcome", "state"}
-_SQLITE = b"SQLite format 3\0"
 
 
 def is_database(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
-    with suppress(OSError), Path(source).open("rb") as file:
-        return file.read(len(_SQLITE)) == _SQLITE
-    return "://" in str(source)
+    return is_sqlite_file(source) or (not Path(source).exists() and is_address(os.fspath(source)))
 
 
 def history_of(source: Any, purpose: str, as_of: AsOf = None) -> History | None:
@@ -39,9 +38,7 @@ def history_of(source: Any, purpose: str, as_of: AsOf = None) -> History | None:
     if isinstance(source, Trial):
         return source.history(as_of=as_of, purpose=purpose, by_arm=True)
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".zip":
-        bundle = Bundle.open(source)
-        events = ChainAudit(bundle.trial, ()).intact(bundle.rows(), bundle.events)
-        return History.of(up_to(events, as_of))
+        return History.of(bundled_events(source), as_of)
     if as_of is not None:
         raise InvalidInputError("--as-of needs a trial's database, or its bundle.")
     return None

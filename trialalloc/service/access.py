@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,8 +11,8 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
-from trialalloc.errors import NotFoundError
-from trialalloc.ledger import schema
+from trialalloc.errors import DamagedError, MissingKeyError, NotFoundError
+from trialalloc.ledger import chain, schema
 from trialalloc.ledger.database import Database
 from trialalloc.ledger.secret import KeyFile
 from trialalloc.live.tokens import Holder, holder_of
@@ -20,13 +21,18 @@ from trialalloc.text import fold, quoted
 
 AT_ONCE = 4  # for each trial: writes, reads, and verifications
 
+_LANES = {"verifications": "verifying"} | dict.fromkeys(
+    ("status", "log", "participants", "dispensing"), "GET"
+)
+
 _bearer = HTTPBearer(description="From: trialalloc token issue")
 
 
 class Trials:
     """A database's trials, each kept open so that its policy stays loaded."""
 
-    def __init__(self, target: object, key_file: KeyFile) -> None:
+    def __init__(self, target: object, key_file: KeyFile, needs_keys: bool) -> None:
+        self._needs_keys = needs_keys
         self.database, self._key_file = Database(target), key_file
         with self.database.transaction(write=False) as connection:
             schema.require_current(self.database, connection)
@@ -35,6 +41,18 @@ class Trials:
         self.turns: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(AT_ONCE)
         )
+        self.require_ready()
+
+    def require_ready(self) -> None:
+        """Refuse unless the database answers, and each trial that can enrol has its key."""
+        with self.database.transaction(write=False) as connection:
+            names = chain.trial_names(connection)
+        for name in names if self._needs_keys else ():
+            try:
+                with suppress(DamagedError):  # One damaged trial must not take the others down.
+                    self[name].require_key()
+            except MissingKeyError as error:
+                raise MissingKeyError(f"{quoted(name)} could not allocate. {error}") from None
 
     def __getitem__(self, name: str) -> Trial:
         return self._open.setdefault(name, Trial(self.database, name, self._key_file))
@@ -63,12 +81,7 @@ class Caller:
             raise NotFoundError(f"There is no participant {quoted(participant)} here.")
         return participant
 
-    def viewing(self, reason: str | None) -> Trial:
-        """Unblinded, if they give a reason; which only a statistician may."""
-        if reason is None:
-            return self.trial
-        if self.holder.role != "statistician":
-            raise HTTPException(403, "Only a statistician can have unblinded access.")
+    def unblinded(self, reason: str) -> Trial:
         return self.trial.unblinded(reason, actor=self.name)
 
 
@@ -87,7 +100,7 @@ def as_one_of(*roles: str) -> Callable[..., object]:
         if holder.role not in roles:
             raise HTTPException(403, f"This needs the role of {' or '.join(roles)}.")
         trials: Trials = request.app.state.trials
-        lane = "verifying" if request.url.path.endswith("/verifications") else request.method
+        lane = _LANES.get(request.url.path.rpartition("/")[2], request.method)
         async with trials.turns[holder.trial, lane]:
             yield Caller(holder, trials[holder.trial])
 

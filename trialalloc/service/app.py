@@ -29,8 +29,12 @@ _STATUSES: dict[type[errors.TrialallocError], int] = {
 }
 
 
-def create_app(database: Any, *, key_file: KeyFile = None) -> FastAPI:
-    """An ASGI application for a path, a URL or an Engine."""
+def create_app(database: Any, *, key_file: KeyFile = None, needs_keys: bool = True) -> FastAPI:
+    """An ASGI application for a path, a URL or an Engine.
+
+    If it `needs_keys`, it is refused, or later reports ill health, while a trial that can enrol
+    lacks its key.
+    """
     app = FastAPI(
         title="trialalloc",
         version=version("trialalloc"),
@@ -39,7 +43,7 @@ def create_app(database: Any, *, key_file: KeyFile = None) -> FastAPI:
         docs_url=None,  # its page would load scripts from elsewhere, and could send no token
         redoc_url=None,
     )
-    app.state.trials = Trials(database, key_file)
+    app.state.trials = Trials(database, key_file, needs_keys)
     app.include_router(router)
     app.add_middleware(_Gate)
     for kind in (errors.TrialallocError, RequestValidationError):

@@ -1,18 +1,19 @@
 """The routes. Ids travel in bodies, since they can hold any character and proxies log paths."""
 
 import itertools
+import logging
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query
-from fastapi.responses import Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi.responses import JSONResponse, Response
 
 from trialalloc.documents import to_json
-from trialalloc.errors import ConflictError
+from trialalloc.errors import ConflictError, InvalidInputError, TrialallocError
 from trialalloc.ledger.events import Event
-from trialalloc.live.core import MAX_REASON_LENGTH
 from trialalloc.live.explanation import Explanation
 from trialalloc.live.results import Allocation, Overdue, RecordedOutcome, Status, Unblinding
+from trialalloc.live.trial import Trial
 from trialalloc.live.verification import Verification
 from trialalloc.service import bodies
 from trialalloc.service.access import Caller, as_one_of
@@ -29,16 +30,17 @@ Assessor = Annotated[Caller, Depends(as_one_of("assessor"))]
 Pharmacist = Annotated[Caller, Depends(as_one_of("pharmacist"))]
 Statistician = Annotated[Caller, Depends(as_one_of("statistician"))]
 Overseer = Annotated[Caller, Depends(as_one_of("monitor", "statistician"))]
+After = Annotated[int, Query(ge=0, lt=2**31)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Chaser = Annotated[Caller, Depends(as_one_of("assessor", "monitor", "statistician"))]
-Unblinded = Annotated[
-    str | None,
-    Query(max_length=MAX_REASON_LENGTH, description="A statistician's reason to see the arms."),
-]
 
 
 def _route(method: str, name: str, answer: Any) -> Callable[[Route], Route]:
     return router.api_route(
-        f"/trials/{{trial:path}}/{name}", methods=[method], response_model=answer
+        f"/trials/{{trial:path}}/{name}",
+        methods=[method],
+        response_model=answer,
+        dependencies=[Depends(_without_reason)],
     )
 
 
@@ -55,14 +57,30 @@ def _at_own_site(caller: Caller, given: dict[str, str | int]) -> dict[str, str |
     return given | {f: level for f, level in caller.holder.site.items() if fold(f) not in stated}
 
 
-@router.get("/health")
-async def health() -> dict[str, str]:
-    return {"status": "ok"}
+async def _without_reason(request: Request) -> None:
+    if "unblinded" in request.query_params:
+        raise InvalidInputError(
+            "A reason in a URL ends up in proxies' logs. POST to this route, with it in the body."
+        )
+
+
+@router.get("/health", response_model=dict[str, str])
+def health(request: Request) -> Response:
+    """503 unless the database answers, and each trial that can enrol has its key."""
+    try:
+        request.app.state.trials.require_ready()
+    except TrialallocError as error:
+        logging.getLogger("trialalloc").error("%s", error)
+        return JSONResponse({"status": "unavailable"}, 503)
+    return JSONResponse({"status": "ok"})
 
 
 @_route("POST", "allocations", Allocation)
 def allocate(body: bodies.Enrolment, caller: Recruiter) -> Response:
-    """For a recruiter. Asking again gives the same allocation, so a retry is always safe."""
+    """For a recruiter. Asking again gives the same allocation, so a retry is always safe.
+
+    Show `repeated` and `allocated_at`: a slip in the id would give another person's treatment.
+    """
     levels, extras = (
         _at_own_site(caller, body.factors),
         body.model_dump(include={"unavailable", "reason"}),
@@ -105,8 +123,7 @@ def overdue(caller: Chaser, days: Annotated[float | None, Query(ge=0)] = None) -
 @_route("POST", "dispensing", dict[str, list[dict[str, str]]])
 def dispensing(body: bodies.Access, caller: Pharmacist) -> Response:
     """For a pharmacist: each code with its arm. It is logged."""
-    view = caller.trial.unblinded(body.reason, actor=caller.name)
-    return _json({"codes": view.dispensing_list(caller.holder.site)})
+    return _json({"codes": caller.unblinded(body.reason).dispensing_list(caller.holder.site)})
 
 
 @_route("POST", "unblindings", Unblinding)
@@ -128,28 +145,46 @@ def set_available(body: bodies.Availability, caller: Pharmacist) -> Response:
 
 
 @_route("GET", "status", Status)
-def status(caller: Overseer, unblinded: Unblinded = None) -> Response:
+def status(caller: Overseer) -> Response:
     """For a monitor or a statistician."""
-    return _json(caller.viewing(unblinded).status())
+    return _json(caller.trial.status())
+
+
+@_route("POST", "status", Status)
+def unblinded_status(body: bodies.Access, caller: Statistician) -> Response:
+    """For a statistician: with the arms. In a blinded trial it is logged."""
+    return _json(caller.unblinded(body.reason).status())
 
 
 @_route("GET", "log", dict[str, list[Event]])
-def log(
-    caller: Overseer,
-    after: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = MAX_PAGE,
-    unblinded: Unblinded = None,
-) -> Response:
+def log(caller: Overseer, after: After = 0, limit: Limit = MAX_PAGE) -> Response:
     """For a monitor or a statistician: the events that follow the one numbered `after`."""
-    return _json(
-        {"events": list(itertools.islice(caller.viewing(unblinded).log(after=after), limit))}
-    )
+    return _page_of_log(caller.trial, after, limit)
+
+
+@_route("POST", "log", dict[str, list[Event]])
+def unblinded_log(
+    body: bodies.Access, caller: Statistician, after: After = 0, limit: Limit = MAX_PAGE
+) -> Response:
+    """For a statistician: with the arms. In a blinded trial it is logged."""
+    return _page_of_log(caller.unblinded(body.reason), after, limit)
+
+
+def _page_of_log(trial: Trial, after: int, limit: int) -> Response:
+    return _json({"events": list(itertools.islice(trial.log(after=after), limit))})
 
 
 @_route("GET", "participants", dict[str, list[dict[str, Any]]])
-def participants(caller: Overseer, unblinded: Unblinded = None) -> Response:
+def participants(caller: Overseer) -> Response:
     """For a monitor or a statistician: the rows of an export."""
-    return _json({"participants": caller.viewing(unblinded).history(purpose="export").participants})
+    return _json({"participants": caller.trial.history().participants})
+
+
+@_route("POST", "participants", dict[str, list[dict[str, Any]]])
+def unblinded_participants(body: bodies.Access, caller: Statistician) -> Response:
+    """For a statistician: with the arms. In a blinded trial it is logged."""
+    history = caller.unblinded(body.reason).history(purpose="export")
+    return _json({"participants": history.participants})
 
 
 @_route("POST", "verifications", Verification)
@@ -161,4 +196,4 @@ def verify(body: bodies.Receipts, caller: Overseer) -> Response:
 @_route("POST", "explanations", Explanation)
 def explain(body: bodies.Reasoned, caller: Statistician) -> Response:
     """For a statistician. In a blinded trial it is logged."""
-    return _json(caller.viewing(body.reason).explain(body.participant))
+    return _json(caller.unblinded(body.reason).explain(body.participant))

@@ -62,7 +62,9 @@ def as_rerun(design: Design) -> Design:
     )
     stopping = rules.model_dump(include={"looks", "every", "against", "takes_effect"}) | kept
     return Design(
-        protocol.replace(stopping=stopping if any(kept.values()) else None), design.policy
+        protocol.replace(stopping=stopping if any(kept.values()) else None),
+        design.policy,
+        design.rules_revision,
     )
 
 

@@ -15,7 +15,8 @@ def is_settled(world: World, lanes: Lanes, lane: int, output: Output, first: int
     """Give the arm, if an earlier stage chose it or it was allocated elsewhere."""
     current = lanes.current[lane]
     if current.row < world.tape.resumed:
-        current.arm = output.trace[first + lane, current.row].arm
+        row = world.tape.rows[current.row]  # An entered arm may since have been corrected.
+        current.arm = row.arm if row.fixed else output.trace[first + lane, current.row].arm
     elif world.tape.rows[current.row].fixed:
         current.arm = world.tape.rows[current.row].arm
         lanes.final[lane, current.stratum, 0] = math.nan

@@ -1,0 +1,28 @@
+"""Which of the secret's numbers each decision and each code is given. See docs/ledger.md."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from trialalloc.ledger.secret import Secret
+from trialalloc.live import kinds
+from trialalloc.live.state import State
+
+
+def policy_uniforms(secret: Secret, purposes: Iterable[str], number: int) -> dict[str, float]:
+    return {purpose: secret.uniform(f"policy/{purpose}", number) for purpose in purposes}
+
+
+def deciding_uniform(secret: Secret, state: State, kind: str) -> float:
+    """Where a restore lost events, the next draws may have been seen, so they are not reused."""
+    purpose = "selection" if kind == kinds.STOPPED else "allocation"
+    if losses := [restore["receipt"] for restore in state.restores if restore["lost_to"]]:
+        purpose += f"/{losses[-1]}"
+    return secret.uniform(purpose, state.allocated + 1)
+
+
+def code_for(secret: Secret, state: State, number: int, person: Mapping[str, Any]) -> str:
+    """`person` has the `participant`, their `arm` and their `factors`."""
+    if not state.binds_codes:
+        return secret.code(number, person["participant"])
+    levels = sorted(person["factors"].items())
+    return secret.code(number, person["participant"], person["arm"], levels)
