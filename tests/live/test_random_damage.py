@@ -77,6 +77,7 @@ def sound(tmp_path_factory):
 def answers(commands):
     """An exception that is not a refusal escapes from here, and fails the test."""
     results = [CliRunner().invoke(main, each.split(), catch_exceptions=False) for each in commands]
+    assert not any("is locked" in result.output for result in results)
     return [(result.exit_code, re.sub(INCIDENTAL, "", result.stdout)) for result in results]
 
 
@@ -163,7 +164,8 @@ def edit_a_bundle(file, luck):
         ("b.zip", edit_a_bundle),
     ],
 )
-def test_damage_fails_verification_or_changes_no_answer(sound, tmp_path, name, damage):
+def test_damage_fails_verification_or_changes_no_answer(sound, tmp_path, monkeypatch, name, damage):
+    monkeypatch.setattr("trialalloc.ledger.engines.LOCK_WAIT_SECONDS", 1)
     check, commands = ("verify b.zip", ON_BUNDLE) if name == "b.zip" else ("verify", ON_DATABASE)
     found = 0
     for seed in range(-1, EACH):

@@ -82,7 +82,7 @@ def event_at(connection: sa.Connection, trial: str, sequence: int) -> Event:
 
 def events_after(connection: sa.Connection, trial: str, sequence: int) -> list[Event]:
     later = _STORED.where(events.c.sequence > sequence).order_by(events.c.sequence)
-    return [intact_event(Row(*row)) for row in connection.execute(later, {"trial": trial})]
+    return _intact_events(connection, later, trial)
 
 
 def events_about(connection: sa.Connection, trial: str, participant: str) -> list[Event]:
@@ -90,9 +90,14 @@ def events_about(connection: sa.Connection, trial: str, participant: str) -> lis
     # Within a JSON string a quotation mark is escaped, so no typed text can look like this.
     naming = f'"data":{{"participant":{canonical(participant)}'
     own = _STORED.where(events.c.body.contains(naming, autoescape=True))
-    rows = connection.execute(own.order_by(events.c.sequence), {"trial": trial})
-    found = (intact_event(Row(*row)) for row in rows)
+    found = _intact_events(connection, own.order_by(events.c.sequence), trial)
     return [event for event in found if event.data["participant"] == participant]
+
+
+def _intact_events(connection: sa.Connection, query: sa.Executable, trial: str) -> list[Event]:
+    # Fetch them all first: a refusal part way would leave a cursor open, and SQLite locked.
+    rows = connection.execute(query, {"trial": trial}).all()
+    return [intact_event(Row(*row)) for row in rows]
 
 
 def intact_event(row: Row) -> Event:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from trialalloc.errors import BusyError, DatabaseError
 from trialalloc.ledger import tables
+from trialalloc.ledger.audit import MALFORMED
 from trialalloc.ledger.database import Database
 from trialalloc_migrations import VERSION_TABLE, guards
 
@@ -28,6 +29,8 @@ def storage_problems(database: Database) -> Iterator[str]:
         raise
     except DatabaseError as error:
         yield str(error)
+    except (sa.exc.InvalidRequestError, *MALFORMED):
+        yield "The tables' definitions cannot be read."
 
 
 def _page_problems(database: Database) -> Iterator[str]:
@@ -69,7 +72,7 @@ def _trigger_problems(connection: sa.Connection) -> Iterator[str]:
             found = connection.exec_driver_sql("SELECT sql FROM sqlite_master").scalars()
             is_guarded = set(guards.sqlite_triggers(table)) <= set(found)
         else:
-            triggers = connection.execute(_POSTGRESQL_TRIGGERS, {"table": table})
+            triggers = connection.execute(_POSTGRESQL_TRIGGERS, {"table": table}).all()
             is_guarded = guards.POSTGRESQL_REFUSAL in (row.prosrc for row in triggers)
         if not is_guarded:
             yield f"A trigger that keeps {table} append-only is missing, changed or disabled."

@@ -140,4 +140,4 @@ def _row(issued: dict[str, Any]) -> dict[str, Any]:
 
 def _holders(store: Store) -> list[Holder]:
     own = sa.select(tokens).where(tokens.c.trial == store.trial)
-    return list(map(Holder.of, store.connection.execute(own.order_by("name", "revoked"))))
+    return list(map(Holder.of, store.connection.execute(own.order_by("name", "revoked")).all()))
