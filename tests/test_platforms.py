@@ -40,7 +40,8 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's 
     ],
 )
 def test_looking_at_a_database_leaves_the_hosts_lock_in_place(tmp_path, look_at):
-    enrol(Trial.create(file := tmp_path / "t.db", protocol("equal")), "success", "failure")
+    trial = Trial.create(file := tmp_path / "t.db", protocol("vector-at-a-time"))
+    enrol(trial, "success", "failure", "failure", "success")
     host = sqlite3.connect(file, isolation_level=None)
     host.execute("BEGIN IMMEDIATE")
     try:
@@ -223,7 +224,9 @@ def test_a_full_disk_gives_a_message_and_spoils_no_file(cli):
         ([*table, "--plot"], "t.png"),
     ):
         Path(file).write_text("as it was")
-        result = run_command(*command, file, preexec_fn=nearly_full)
+        result = run_command(
+            *command, file, preexec_fn=nearly_full, env={"PYTHONDONTWRITEBYTECODE": "1"}
+        )
         assert result.stderr.decode().endswith(f"Cannot write {file}: File too large.\n")
         assert Path(file).read_text() == "as it was"
     with Path("/dev/full").open("w") as full:

@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 import trialalloc
-from trialalloc.errors import TrialallocError
+from trialalloc.errors import DamagedError, TrialallocError
 
 Command = Callable[..., None]
 
@@ -67,13 +67,28 @@ def on_trial(command: Command, may_unblind: bool = False) -> Command:
     def run(db: str, trial: str | None, key_file: str | None, **options: Any) -> None:
         reason = options.pop("unblinded", None)
         with aiming(db, trial):
-            command(open_trial(db, trial, reason, options["actor"], key_file), **options)
+            opened = open_trial(db, trial, reason, options["actor"], key_file)
+            with _blaming_damage(opened):
+                command(opened, **options)
 
     access = [unblinded] * may_unblind
     return stacked(*access, database, trial_name, key_file, actor, as_json)(run)
 
 
 on_trial_unblinded = functools.partial(on_trial, may_unblind=True)
+
+
+@contextmanager
+def _blaming_damage(trial: "trialalloc.Trial") -> Iterator[None]:
+    """A damaged row can hold values that cannot be shown. In a sound trial, that is a bug."""
+    try:
+        yield
+    except TrialallocError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
+        if trial.verify().ok:
+            raise
+        raise DamagedError("The record is damaged. Run: trialalloc verify") from None
 
 
 def open_trial(

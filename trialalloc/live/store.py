@@ -60,8 +60,8 @@ class Store:
         self.recorded: list[Event] = []
         self.head = Head(row.sequence, row.hash)
         self.state = State.load(row.state)
-        if self.head.sequence and not self.state.counts:
-            raise ValueError("the running totals are empty")
+        if type(row.sequence) is not int or (row.sequence and not self.state.counts):
+            raise ValueError("the running totals are damaged")
 
     @classmethod
     def begin(cls, connection: sa.Connection, trial: str, actor: str) -> "Store":
