@@ -114,7 +114,7 @@ def test_on_windows_printed_csv_keeps_its_letters_and_line_ends(cli, monkeypatch
 )
 def test_an_address_that_cannot_be_honoured_makes_no_file_and_shows_no_password(cli, target):
     Path("p.toml").write_text(cli("new", "--policy", "equal"))
-    for command in (["init", "p.toml", "--db", target], ["analyse", target]):
+    for command in (["init", "p.toml", "--db", target], ["analyse", target], ["verify", target]):
         assert "ter2" not in cli(*command, status=1)
     assert [file.name for file in Path().iterdir()] == ["p.toml"]
 

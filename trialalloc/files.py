@@ -1,6 +1,7 @@
 """Opening users' files without harm, and writing files whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 import sqlite3
@@ -16,6 +17,16 @@ File = str | os.PathLike[str]
 
 PRIVATE = 0o600
 _SMALLEST_DATABASE = 512
+# As libpq and ODBC write one, or a URL that has lost a slash.
+_CONNECTION_STRING = re.compile(
+    r"(^|[\s;])(host|hostaddr|server|dbname|database|user|password|pwd|service)\s*=|^postgres.*:/",
+    re.IGNORECASE,
+)
+
+
+def is_address(text: str) -> bool:
+    """Whether it was meant to name a server, however badly. If so, it may hold a password."""
+    return "://" in text or bool(_CONNECTION_STRING.search(text))
 
 
 def sqlite_address(path: PurePath, mode: str) -> str:
@@ -45,6 +56,8 @@ def is_sqlite_file(file: File) -> bool:
 
 def plain_file(file: File) -> Path:
     """Return the path of a file that may be opened or replaced, which a database may not."""
+    if is_address(os.fspath(file)) and not Path(file).exists():
+        raise InvalidInputError("That is a database's address, where a file is wanted. See --db.")
     if is_sqlite_file(file):
         raise InvalidInputError(f"{file} is a SQLite database, which cannot be used here.")
     return Path(file)

@@ -310,7 +310,7 @@ def test_a_backup_carries_on_as_the_trial_would_and_a_receipt_shows_that_it_is_o
         copy.allocate("P4")
     copy.resume(**WHY)
     copy.allocate("someone else")
-    assert copy.explain("someone else").draw == trial.explain("P4").draw
+    assert copy.explain("someone else").draw != trial.explain("P4").draw  # It has been seen.
     assert copy.dispensing_list()[3]["code"] != trial.dispensing_list()[3]["code"]
     assert not copy.verify([later.receipt]).ok
 

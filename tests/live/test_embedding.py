@@ -1,5 +1,6 @@
 """Inside a host's database, its transactions and its processes."""
 
+import hmac
 import pickle
 import runpy
 import subprocess
@@ -46,9 +47,7 @@ def add_row(host):
 def test_a_rollback_leaves_no_trace_reveals_nothing_and_cannot_draw_again(
     host, url, tmp_path, host_writes_first
 ):
-    Trial.open(url).backup(tmp_path / "twin.db")
     before, trial = everything(url), Trial.open(host)
-    Trial.open(tmp_path / "twin.db").resume(reason="test")
     if host_writes_first:
         add_row(host)
     allocation = trial.allocate("P1")
@@ -79,7 +78,10 @@ def test_a_rollback_leaves_no_trace_reveals_nothing_and_cannot_draw_again(
     again = trial.allocate("P1")
     add_row(host)
     host.commit()
-    assert again.arm == Trial.open(tmp_path / "twin.db").allocate("P1").arm
+    key = bytes.fromhex(execute(url, "SELECT secret FROM trialalloc_secrets")[0][0])
+    bits = int.from_bytes(hmac.digest(key, b'["test","allocation",2]', "sha256")[:8])
+    explained = Trial.open(url).explain("P1")
+    assert (explained.arm, explained.draw) == (again.arm, (bits >> 11) / 2**53)
     assert execute(url, "SELECT * FROM enrolments") == [("P1",)]
     assert trial.verify([again.receipt]).ok
     with pytest.raises(UncommittedError, match="rolled back"):

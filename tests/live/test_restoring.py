@@ -8,10 +8,11 @@ import pytest
 from fastapi.testclient import TestClient
 
 import trialalloc
-from helpers import protocol, quick_trial, verified_in_full
+from helpers import drop_triggers, execute, protocol, quick_trial, verified_in_full
 from trialalloc import (
     BlindedError,
     ConflictError,
+    DatabaseError,
     EnrolmentClosedError,
     InvalidInputError,
     Trial,
@@ -40,8 +41,8 @@ def dispensed(trial):
 
 def test_lost_allocations_come_back_with_nobody_seeing_an_arm(original, cli, url):
     lost = [original.allocate(f"P{number}", X) for number in range(4, 9)]
-    rows = [f"{each.participant.lower()};{each.code};X" for each in reversed(lost[:-1])]
-    Path("lost.csv").write_text("\n".join(["participant;code;site", *rows]))
+    rows = [f"{each.participant.lower()};{each.code};X;2026-12-01" for each in reversed(lost[:-1])]
+    Path("lost.csv").write_text("\n".join(["participant;code;site;allocated_at", *rows]))
     said = cli(
         "restore", "backup.db", "--db", url, "--receipt", lost[-1].receipt, "--lost", "lost.csv"
     )
@@ -53,6 +54,9 @@ def test_lost_allocations_come_back_with_nobody_seeing_an_arm(original, cli, url
     restored = Trial.open(url)
     assert [event.kind for event in restored.log()].count("accessed") == 0
     assert dispensed(restored) == dispensed(original)
+    assert restored.allocate("P4", X).allocated_at == "2026-12-01"
+    with pytest.raises(ConflictError, match="that stands"):
+        restored.unblinded("test").correct_entry("P4", arm="placebo", **WHY)
     with pytest.raises(EnrolmentClosedError, match="paused"):
         restored.allocate("P9", X)
     restored.resume(**WHY)
@@ -195,3 +199,28 @@ def test_a_failed_backup_does_not_block_the_next(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
     trial.backup(tmp_path / "copy.db")
     assert Trial.open(tmp_path / "copy.db").status().is_backup
+
+
+def test_a_backup_from_the_first_release_that_is_resumed_loses_its_tokens(tmp_path):
+    trial = Trial.open(shutil.copy(Path(__file__).parents[1] / "stored/0.1.0/backup.db", tmp_path))
+    trial.resume(**WHY)
+    assert all(holder.revoked or holder.suspended for holder in trial.tokens())
+    assert len(trial.status().restores) == 1
+    assert verified_in_full(trial.verify())
+
+
+def test_a_corrected_entry_is_followed_by_unblinding_and_by_what_is_withheld(original, tmp_path):
+    old = original.enter("E", "aspirin", X, **WHY).code
+    original.received("P1", old, **WHY)
+    correction = original.unblinded("repair").correct_entry("E", arm="heparin", **WHY)
+    original.pause(reason=f"{old} was on the dummy")
+    original.resume(reason=f"{correction.data['code']} was not on the dummy")
+    assert verified_in_full(original.verify())
+    shutil.copy(tmp_path / "original.db", tmp_path / "cut.db")
+    assert original.unblind("P1", **WHY).received == "heparin"
+    assert "dummy" not in repr([*original.log(), *original.history().events])
+
+    drop_triggers(url := f"sqlite:///{tmp_path / 'cut.db'}")
+    execute(url, f"DELETE FROM trialalloc_events WHERE sequence = {correction.sequence}")
+    with pytest.raises(DatabaseError, match="verify"):
+        Trial.open(url).unblind("E", **WHY)

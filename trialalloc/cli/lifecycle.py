@@ -20,8 +20,17 @@ def _phase(name: str, meaning: str) -> click.Command:
 
 
 pause = _phase("pause", "Allocate nobody for now. Outcomes can still be recorded.")
-resume = _phase("resume", "Allocate again after a pause.")
 unlock = _phase("unlock", "Allow changes to a locked trial's data again.")
+
+
+@click.command()
+@options.stacked(options.reason, options.on_trial)
+def resume(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
+    """Allocate again after a pause."""
+    report_event(trial.resume(**arguments), as_json)
+    status = trial.status()
+    if status.restores and (status.look_due or status.advice):
+        click.echo("Warning: a look is due or undecided. Had the original stopped?", err=True)
 
 
 @click.command()

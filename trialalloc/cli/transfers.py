@@ -24,8 +24,9 @@ from trialalloc.text import listed, quoted
 SHOWN = 20
 AFTER_RESTORING = (
     "Before you resume, put back what happened after the backup: any amendment; each allocation, "
-    "with recover or enter; each unblinding, with unblind --already; and outcomes, flags and "
-    "shortages. Then reinstate or revoke each token."
+    "in order, with recover or enter; each unblinding, with unblind --already; outcomes, flags, "
+    "shortages and redactions; and any look, decision, close or lock. Then reinstate or revoke "
+    "each token."
 )
 
 allow_damaged = click.option(
@@ -163,8 +164,8 @@ def backup(trial: trialalloc.Trial, target: str, as_json: bool, **arguments: Any
 def restore(backup: str, db: str, trial: str | None, as_json: bool, **arguments: Any) -> None:
     """Put a backup to use, in a new database.
 
-    The file of lost allocations has the columns "participant", "code", and one named after each
-    factor. The trial is left paused, with its tokens suspended.
+    The file of lost allocations has the columns "participant", "code", one named after each
+    factor, and optionally "allocated_at". The trial is left paused, with its tokens suspended.
     """
     if not arguments["receipts"] and is_attended():
         question = "Without --receipt, nobody can tell how much was lost. Restore anyway?"

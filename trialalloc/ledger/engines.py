@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
@@ -10,25 +9,15 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from trialalloc.errors import DatabaseError
-from trialalloc.files import PRIVATE, sqlite_address
+from trialalloc.files import PRIVATE, is_address, sqlite_address
 
 LOCK_WAIT_SECONDS = 60
 _NETWORK = {"connect_timeout": "10", "tcp_user_timeout": "30000", "keepalives_idle": "30"}
 _HARMLESS_SQLITE_OPTIONS = {"timeout", "check_same_thread"}
-# As libpq and ODBC write one, or a URL that has lost a slash.
-_CONNECTION_STRING = re.compile(
-    r"(^|[\s;])(host|hostaddr|server|dbname|database|user|password|pwd|service)\s*=|^postgres.*:/",
-    re.IGNORECASE,
-)
 _MALFORMED_URL = (
     "That is not a database's path or URL. A URL looks like postgresql://user:password@host/name, "
     "with any other @ written as %40."
 )
-
-
-def is_address(text: str) -> bool:
-    """Whether it was meant to name a server, however badly. If so, it may hold a password."""
-    return "://" in text or bool(_CONNECTION_STRING.search(text))
 
 
 def url_of(target: object) -> sa.URL:

@@ -76,7 +76,8 @@ class Blind:
         self._protocol = protocol
         people = list(unblinded)
         self._unblinded = {person.key for person in people}
-        names = [re.escape(fold(name)) for each in people for name in (each.key, each.code)]
+        # Only a code's number is sought, since a corrected entry changes its letters.
+        names = [re.escape(name) for p in people for name in (p.key, fold(p.code).split("-")[0])]
         self._naming = re.compile(rf"(?<![^\W_])({'|'.join(names)})(?![^\W_])") if names else None
 
     def event(self, event: Event) -> Event:

@@ -12,7 +12,7 @@ from trialalloc.errors import ConflictError, DatabaseError
 from trialalloc.files import partial_file, sync_folder
 from trialalloc.ledger import chain, engines, schema, tables
 from trialalloc.ledger.database import Database
-from trialalloc.ledger.events import NO_PREVIOUS, Event, canonical
+from trialalloc.ledger.events import NO_PREVIOUS, canonical
 from trialalloc.ledger.secret import store_part
 from trialalloc.live import kinds
 from trialalloc.live.charter import Charter
@@ -84,9 +84,25 @@ def copy_intact(connection: sa.Connection, stored: Snapshot, actor: str) -> Stor
         _insert(connection, table, stored.trial, values)
     store = Store(connection, stored.trial, actor)
     store.charter = Charter.of(next(e for e in reversed(events) if e.kind in kinds.CHARTERS))
-    store.record(kinds.COPIED, {"kept": fold.state.copied_at or _last_of_original(events)})
-    suspend_tokens(store)
+    if events[-1].kind != kinds.COPIED:
+        mark_as_copy(store, fold.state.copied_at or earlier_backup_point(store) or len(events))
     return store
+
+
+def mark_as_copy(store: Store, kept: int) -> None:
+    store.record(kinds.COPIED, {"kept": kept})
+    suspend_tokens(store)
+
+
+def earlier_backup_point(store: Store) -> int | None:
+    """If release 0.1.0 made this backup, and it is unused, return the last event that it kept."""
+    texts = tables.texts.c
+    marks = sa.select(sa.func.max(texts.sequence)).where(texts.text.startswith(_EARLIER_MARK))
+    marked = store.connection.scalar(marks.where(texts.trial == store.trial))
+    if marked is None or store.event(marked).kind != kinds.PAUSED:
+        return None
+    is_used = any(event.kind == kinds.RESUMED for event in store.events_after(marked))
+    return None if is_used else int(marked) - 1
 
 
 def copy_damaged(connection: sa.Connection, stored: Snapshot, damage: str) -> None:
@@ -96,13 +112,6 @@ def copy_damaged(connection: sa.Connection, stored: Snapshot, damage: str) -> No
     _insert(
         connection, tables.trials, stored.trial, [totals | {"state": marked_as_damaged(damage)}]
     )
-
-
-def _last_of_original(events: list[Event]) -> int:
-    phases = [event for event in events if event.kind in (kinds.PAUSED, kinds.RESUMED)]
-    if phases and (phases[-1].reason or "").startswith(_EARLIER_MARK):
-        return phases[-1].sequence - 1
-    return len(events)
 
 
 def _copy_record(connection: sa.Connection, stored: Snapshot, rows: Iterable[chain.Row]) -> None:

@@ -13,10 +13,10 @@ def policy_uniforms(secret: Secret, purposes: Iterable[str], number: int) -> dic
 
 
 def deciding_uniform(secret: Secret, state: State, kind: str) -> float:
-    """Where a restore lost events, the next draws may have been seen, so they are not reused."""
+    """After a restore, the next draws may already have been seen, so they are not reused."""
     purpose = "selection" if kind == kinds.STOPPED else "allocation"
-    if losses := [restore["receipt"] for restore in state.restores if restore["lost_to"]]:
-        purpose += f"/{losses[-1]}"
+    if state.restores:
+        purpose += f"/{state.restores[-1]['receipt']}"
     return secret.uniform(purpose, state.allocated + 1)
 
 

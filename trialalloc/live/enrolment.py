@@ -161,7 +161,8 @@ class Enrolment(Looking):
             self._sees_arms(f"correct-entry {clean_id(participant)}")
         with self._writing(actor) as store:
             person = store.as_recorded(participant)
-            if kinds.ENTERED not in person.flags:
+            is_proven = arm is not None and store.allocation_of(person).data.get("recovered")
+            if kinds.ENTERED not in person.flags or is_proven:
                 raise ConflictError(
                     f"{person.participant} was allocated by the policy, and that stands. If they "
                     "had another treatment, see: trialalloc received --help"
@@ -176,7 +177,11 @@ class Enrolment(Looking):
                 named = person._asdict() | after
                 code = code_for(self._secret(store), store.state, number_in(code) or 0, named)
             data = after | {"code": code, "previous": before}
-            return self._note(kinds.ENTRY_CORRECTED, data, reason, store, subject=person)
+            event = self._note(kinds.ENTRY_CORRECTED, data, reason, store, subject=person)
+            pack = {"treatment": arm, "pack": person.participant}
+            for other in store.given_pack_of(person) if arm != person.arm else ():
+                store.record(kinds.RECEIVED, pack, f"By event {event.sequence}", other)
+            return event
 
     def _take_back_all(self, store: Store, source: Any) -> None:
         from trialalloc.live.restoring import take_back
@@ -188,9 +193,10 @@ class Enrolment(Looking):
         )
         secret = self._secret(store)
         in_order = sorted(enumerate(entries.rows), key=lambda row: number_in(row[1][1]) or 0)
-        for row, (name, code, factors) in in_order:
+        for row, (name, code, factors, day) in in_order:
             name = entries.checked(row, clean_id, name)
-            lost = {"participant": name, "factors": factors, "code": code, "at": None}
+            lost = {"participant": name, "factors": factors, "code": code}
+            lost["at"] = entries.checked(row, past_date, day, "The allocation's date")
             if (earlier := store.find(name)) is None:
                 entries.checked(row, take_back, store, secret, lost, purposes, None)
             elif fold(earlier.code) != fold(code):

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from trialalloc.errors import ConflictError
 from trialalloc.ledger.events import Event
 from trialalloc.live import kinds
+from trialalloc.live.copies import earlier_backup_point, mark_as_copy
 from trialalloc.live.core import Core
 from trialalloc.live.state import PHASES
+from trialalloc.live.store import Store
 
 
 class Lifecycle(Core):
@@ -59,9 +61,16 @@ class Lifecycle(Core):
                     f"The trial is {store.state.phase}, and can be {kind} only when it is "
                     f"{' or '.join(PHASES[kind][0])}."
                 )
-            if kind == kinds.RESUMED and store.state.copied_at is not None:
-                # A backup is being put to use, with no receipt to say how much it lacks.
-                gap = {"kept": store.state.copied_at, "lost_to": None, "checked": False}
-                store.record(kinds.RESTORED, gap)
+            if kind == kinds.RESUMED:
+                _restore_if_a_backup(store)
             data = {"pending": store.state.pending} if kind == kinds.LOCKED else {}
             return self._note(kind, data, reason, store)
+
+
+def _restore_if_a_backup(store: Store) -> None:
+    """A backup that is resumed is being put to use, with no receipt to say how much it lacks."""
+    if store.state.copied_at is None and (kept := earlier_backup_point(store)):
+        mark_as_copy(store, kept)
+    if store.state.copied_at is not None:
+        gap = {"kept": store.state.copied_at, "lost_to": None, "checked": False}
+        store.record(kinds.RESTORED, gap)

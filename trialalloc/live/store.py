@@ -114,11 +114,18 @@ class Store:
 
     def as_recorded(self, participant: str) -> Participant:
         """Return someone as the hashed events give them, since no trigger guards their row."""
-        name = self.require(participant).participant
-        person = as_recorded(chain.events_about(self.connection, self.trial, name))
-        if person is None or person.key != fold(clean_id(participant)):
-            raise ValueError("their row is not theirs")
+        row = self.require(participant)
+        person = as_recorded(chain.events_about(self.connection, self.trial, row.participant))
+        if person is None or person.key != row.key or person.changed_in < row.changed_in:
+            raise ValueError("their row is not theirs, or one of their events has gone")
         return person
+
+    def given_pack_of(self, owner: Participant) -> list[Participant]:
+        naming = f'"pack":{canonical(owner.participant)}'
+        found = self._people(
+            _EVERYONE.where(participants.c.flags.contains(naming, autoescape=True))
+        )
+        return [p for p in found if p.flags[kinds.RECEIVED]["pack"] == owner.participant]
 
     def shown(self, event: Event) -> Event:
         """Return the event as anyone may see it."""

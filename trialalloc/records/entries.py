@@ -20,9 +20,10 @@ from trialalloc.records.ordering import enrolment_order
 from trialalloc.records.people import read_people
 from trialalloc.records.reading import coded, read_factors
 from trialalloc.records.sheet import Sheet, mapped
+from trialalloc.records.sources import read_sheet
 from trialalloc.records.table import Records, spelt
 from trialalloc.records.times import moments, read_times
-from trialalloc.text import fold
+from trialalloc.text import fold, match
 
 Value = TypeVar("Value")
 
@@ -99,16 +100,16 @@ def read_allocation_entries(source: Any, keys: Mapping[str, Any], protocol: Prot
 
 
 def read_code_entries(source: Any, protocol: Protocol) -> Entries:
-    """Each id, its randomisation code, and its levels."""
-    columns = Columns(id="participant", arm="code").seeking([protocol])
+    """Each id, its randomisation code, its levels, and its date if the file has them."""
+    dated = match("allocated_at", read_sheet(source, ["participant"]).header)
+    columns = Columns(id="participant", arm="code", enrolled=dated).seeking([protocol])
     sheet, notes = read_people(source, columns)
     sheet.refuse(sheet.cells["arm"].is_null(), "arm", "there is no code.")
-    entries = Entries(sheet, [], notes, {})
+    entries, days = Entries(sheet, [], notes, {}), _dates(sheet, "enrolled")
     for row, cells in enumerate(sheet.cells.iter_rows(named=True)):
         given = {name: cells[f"factor {name}"] or "" for name in protocol.factors}
-        entries.rows.append(
-            (cells["id"], cells["arm"], entries.checked(row, protocol.levels_of, given))
-        )
+        levels = entries.checked(row, protocol.levels_of, given)
+        entries.rows.append((cells["id"], cells["arm"], levels, days[row]))
     return entries
 
 

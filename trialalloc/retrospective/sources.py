@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trialalloc.errors import InvalidInputError, PolicyError
-from trialalloc.files import is_sqlite_file
-from trialalloc.ledger.engines import is_address
+from trialalloc.files import is_address, is_sqlite_file
 from trialalloc.live import kinds
 from trialalloc.live.as_of import AsOf
 from trialalloc.live.charter import Charter
