@@ -15,12 +15,12 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 from click.testing import CliRunner
-from python_calamine import CalamineWorkbook
 
 import trialalloc
 from helpers import execute, protocol, quick_trial
 from trialalloc import BlindedError, Trial
 from trialalloc.cli import SECTIONS, main
+from trialalloc.records.sources import read_sheet
 
 ARMS = ["aspirin", "heparin", "placebo"]
 DESIGN = protocol(
@@ -194,8 +194,9 @@ def witnessed(folder, monkeypatch, door):
     seen += [
         file.read_text("utf-8") for name in ("*.html", "table.csv") for file in folder.glob(name)
     ]
-    books = map(CalamineWorkbook.from_path, folder.glob("*.xlsx"))
-    seen += [repr(book.get_sheet_by_index(0).to_python()) for book in books]
+    for book in folder.glob("*.xlsx"):
+        sheet = read_sheet(book, read_sheet(book, ["participant"]).header)
+        seen += [repr((sheet.header, sheet.cells.rows()))]
     assert not {"bundle.zip", "copy.db", "closed.html"} & {file.name for file in folder.iterdir()}
     ((secret,),) = execute("sqlite:///trialalloc.db", "SELECT secret FROM trialalloc_secrets")
     text = "\n".join(seen)

@@ -10,7 +10,15 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 import trialalloc
-from helpers import enrol, everything, execute, protocol, quick_trial, verified_in_full
+from helpers import (
+    enrol,
+    everything,
+    execute,
+    next_chances,
+    protocol,
+    quick_trial,
+    verified_in_full,
+)
 from trialalloc import ConflictError, EnrolmentClosedError, InvalidInputError, Trial, WaitError
 
 WHY = {"reason": "because"}
@@ -319,7 +327,7 @@ def test_a_backup_can_be_restored_into_either_database(url):
     enrol(trial := quick_trial("blocks"), "success", None)
     trial.backup(url)
     (restored := Trial.open(url)).resume(**WHY)
-    assert enrol(restored, None) == enrol(trial, None)
+    assert next_chances(restored) == next_chances(trial)
     assert verified_in_full(restored.verify())
 
 

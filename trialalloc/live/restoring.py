@@ -20,7 +20,7 @@ def require_sound(verification: Verification) -> None:
     for check in (verification.chain, verification.draws, verification.derivation):
         if check.status == "failed":
             raise DamagedError(
-                f"Nothing was restored: the backup is damaged, or its key is wrong. {check.notes[0]}"
+                f"Nothing was restored: the backup fails verification. {check.notes[0]}"
             )
 
 
@@ -69,7 +69,7 @@ def take_back(
         raise InvalidInputError(
             f"{quoted(code)} is not a code that was issued to {quoted(name)} with those factors. "
             "Check all three against the site's record, with the levels as first given. If an arm "
-            "was added since the backup, restore without it, amend the protocol, and then recover it."
+            "was added since the backup, restore without it, amend, and then recover it."
         )
     data = lost | {"arm": arms[0], "number": state.allocated + 1, "code": code, "recovered": True}
     data["policy_uniforms"] = policy_uniforms(secret, purposes, number)
