@@ -1,33 +1,32 @@
-"""Times policies through `trialalloc.simulate`, beside bare compiled loops that do nothing else."""
+"""Times policies through `trialalloc.simulate`, beside a bare compiled loop."""
 
 from timing import duration, row, seconds  # isort: skip
 
 import math
+import sys
+from unittest import mock
 
 import numba
 import numpy as np
 
 import trialalloc
+from trialalloc.policy import Policy, favour_highest, kernel, share_highest
 
 SCENARIOS = {"A": ([0.3, 0.5], 148), "B": ([0.3, 0.3, 0.3, 0.5], 423)}
 FACTORS = {f"of {levels}": list(range(levels)) for levels in (2, 3, 4)}
+GUARDED = {"guardrails": {"burn_in": 10, "min_probability": 0.1}, "delay": 10}
 
 
 @numba.njit
-def bare_loop(rates, size, runs, thompson):
-    """UCB1, or Thompson by sampling: no plugin, guardrails, checks or test."""
+def bare_loop(rates, size, runs):
+    """UCB1, with no plugin, guardrails, checks or test."""
     total = 0.0
     for _ in range(runs):
         successes, pulls = np.zeros(len(rates)), np.zeros(len(rates))
         for done in range(size):
             arm, best, reach = 0, -1.0, 2 * math.log(max(done, 1))
             for k in range(len(rates)):
-                if thompson:
-                    score = np.random.beta(1 + successes[k], 1 + pulls[k] - successes[k])
-                else:
-                    score = (
-                        (successes[k] + math.sqrt(reach * pulls[k])) / pulls[k] if pulls[k] else 9
-                    )
+                score = (successes[k] + math.sqrt(reach * pulls[k])) / pulls[k] if pulls[k] else 9
                 if score > best:
                     arm, best = k, score
             pulls[arm] += 1
@@ -36,44 +35,61 @@ def bare_loop(rates, size, runs, thompson):
     return total / runs
 
 
-def time_policy(policy, scenario, runs, factors=None, **settings):
+def optimist_in_numpy(view, constants, advice):
+    share_highest(view, advice, (view.successes + 2) / (view.observed + 2))
+
+
+@kernel
+def optimist_for_one_trial(view, advice):
+    for k, arm in enumerate(view.arms):
+        advice.scores[k] = (arm.successes + 2) / (arm.observed + 2)
+    return favour_highest(view, advice, advice.scores)
+
+
+PLUGINS = {
+    "in plain NumPy": {"decide_many": optimist_in_numpy},
+    "compiled, for one trial": {"decide": optimist_for_one_trial},
+}
+
+
+def time_policy(policy, scenario, runs, delay=0, settings=None, **keys):
+    if sys.argv[1:] and policy not in sys.argv[1:]:
+        return
     rates, size = SCENARIOS[scenario]
-    arms, chosen = list("abcd"[: len(rates)]), {"name": policy, **settings}
-    design = trialalloc.Protocol(
-        name="x", size=size, arms=arms, policy=chosen, factors=factors or {}
-    )
-    taken = seconds(
-        lambda: trialalloc.simulate(design, rates, runs=runs, workers=1, baseline=False), 3
-    )
-    each = taken / (2 * runs)  # it runs as many trials again under the null
-    beside = ""
-    if policy in ("ucb", "thompson"):
-        bare = (
-            seconds(lambda: bare_loop(np.array(rates), size, 3_000, policy == "thompson")) / 3_000
-        )
-        beside = f"{bare / each:.1f} times"
+    arms, chosen = list("abcd"[: len(rates)]), {"name": policy, **(settings or {})}
+    design = trialalloc.Protocol(name="x", size=size, arms=arms, policy=chosen, **keys)
+    options = {"runs": runs, "workers": 1, "baseline": False, "delay": delay}
+    taken = seconds(lambda: trialalloc.simulate(design, rates, **options), 3)
+    each = taken / (2 * runs)  # It runs as many trials again under the null.
+    bare = seconds(lambda: bare_loop(np.array([0.3, 0.5]), 148, 10_000)) / 10_000 / 148
     row(
-        f"`{policy}`",
-        scenario,
+        f"A plugin {policy}" if policy in PLUGINS else f"`{policy}`",
+        scenario + (", guarded" if delay else ""),
         f"{runs:,}",
-        f"{size / each / 1e6:.2g}M",
+        f"{size / each / 1e6:.3g}M",
         f"{1 / each:,.0f}",
-        beside,
+        f"{bare * size / each:.2f} times {1e-6 / bare:.0f}M",
     )
 
 
 if __name__ == "__main__":
-    row("Policy", "Scenario", "Runs", "Participants a second", "Trials a second", "Bare loop")
+    row("Policy", "Scenario", "Runs", "Participants a second", "Trials a second", "Bare loop on A")
     row(*["---"] * 6)
-    time_policy("least-failures", "A", 100_000)
-    time_policy("gittins", "A", 100_000)
-    for scenario in SCENARIOS:
-        time_policy("ucb", scenario, 30_000)
-        time_policy("thompson", scenario, 5_000)
-    time_policy("minimisation", "A", 20_000, FACTORS)
-    time_policy("dbcd", "A", 30_000)
+    for name in ("gittins", "least-failures", "ucb"):
+        time_policy(name, "A", 100_000)
+        time_policy(name, "A", 100_000, **GUARDED)
+        time_policy(name, "B", 25_000)
+    for name, form in PLUGINS.items():
+        plugin = Policy(name=name, summary="", revision=1, counts_only=True, **form)
+        with mock.patch("trialalloc.decision.design.installed_policy", return_value=plugin):
+            time_policy(name, "A", 50_000)
+    time_policy("thompson", "A", 10_000)
+    time_policy("thompson", "B", 2_500)
+    time_policy("whittle", "A", 10_000)
+    time_policy("minimisation", "A", 20_000, factors=FACTORS)
+    time_policy("dbcd", "A", 20_000)
     time_policy("drop-the-loser", "A", 10_000)
-    time_policy("whittle", "A", 5_000)
-    time_policy("flgi", "B", 10_000, block=9)
-    optimal = duration(seconds(lambda: trialalloc.index.optimal_design(423), 3))
-    print(f"\nThe Bayes-optimal design for 423 participants, value and decisions: {optimal}")
+    time_policy("flgi", "B", 2_500, settings={"block": 9})
+    if not sys.argv[1:]:
+        optimal = duration(seconds(lambda: trialalloc.index.optimal_design(423), 3))
+        print(f"\nThe Bayes-optimal design for 423 participants, value and decisions: {optimal}")

@@ -11,10 +11,11 @@ import sqlalchemy as sa
 
 from trialalloc import Protocol, Scenario, Trial, WaitError
 from trialalloc.decision.design import Design
+from trialalloc.simulation.engine.recorded import Shadow
+from trialalloc.simulation.engine.tape import blank_tape
+from trialalloc.simulation.measures import Finished
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.simulate import world_for
-from trialalloc.simulation.tape import blank_tape
-from trialalloc.simulation.worlds import SHADOW, taped
+from trialalloc.simulation.simulate import source_for
 
 POLICIES = [
     "blocks",
@@ -61,8 +62,8 @@ def quick_trial(*args, **kwargs):
 
 def final_counts(design, rates, runs):
     """Each simulated run's arm sizes."""
-    world = world_for(Scenario(rates=rates), design, design)
-    return Runner(Design(design)).run(world, 1, 0, runs).arms["allocated"].sum(axis=1)
+    source = source_for(Scenario(rates=rates), design, design)
+    return Finished.of(Runner(Design(design)).run(source, 1, 0, runs)).allocated.T
 
 
 def enrol(trial, *outcomes):
@@ -100,8 +101,8 @@ def shadowed(design, history, levels=None, uniforms=None, times=None, delay=0):
     tape.rows["delay"], tape.arrivals["time"] = delay, times or range(len(history))
     tape = tape._replace(levels=np.array(levels)) if levels else tape
     tape = tape._replace(uniforms=np.array(uniforms, float)) if uniforms else tape
-    output = Runner(Design(design)).run(taped(design, SHADOW, tape), 0, 0, 1, advice=True)
-    advised = output.advised[: output.runs["enrolled"][0]].tolist()
+    output = Runner(Design(design)).run(Shadow.of(design, tape), 0, 0, 1, advised=True)
+    advised = output.advised[: output.enrolled[0]].tolist()
     return [dict(zip(design.arms, row, strict=True)) for row in advised]
 
 
@@ -112,7 +113,9 @@ def run_untidily(trial, participants, seed):
 
     def known():
         return (
-            [luck.gauss(50, 9), 41] if trial.protocol.outcome.is_normal else ["success", "failure"]
+            [luck.gauss(50, 9), 41]
+            if trial.protocol.outcome.type == "normal"
+            else ["success", "failure"]
         )
 
     while number < participants:

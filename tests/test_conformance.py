@@ -39,7 +39,7 @@ def test_a_sound_policy_in_plain_python_conforms(install_policy):
         ("valid distributions", f"if view.number == 40: return WAIT\n    {SOUND}", ""),
         ("pending outcomes", f"assert not view.arms.pending.any(); {SOUND}", ""),
         ("unavailable arms", "advice.probabilities[:] = 1 / len(view.arms); return 0", ""),
-        ("purity", f"view.margins[0, 0, 0] += 1; {SOUND}", ""),
+        ("valid distributions", f"view.margins[0, 0, 0] += 1; {SOUND}", ""),
         (
             "purity",
             "import random; return favour_highest(view, advice, "
@@ -67,7 +67,11 @@ def test_a_sound_policy_in_plain_python_conforms(install_policy):
         ),
         ("memory is used", SOUND, "prepare=lambda *_: Prepared(memory=1), observe=lambda *_: None"),
         ("explanation", SOUND, "reason=lambda _, situation: situation.nothing"),
-        ("live as simulated", f"if view.explain: view.arms.failures *= 0\n    {SOUND}", ""),
+        (
+            "live as simulated",
+            "return favour_highest(view, advice, view.arms.failures * (1.0 - 2 * view.explain))",
+            "",
+        ),
     ],
 )
 def test_a_faulty_policy_fails_the_check_for_its_fault(install_policy, check, body, declared):

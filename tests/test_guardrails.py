@@ -7,7 +7,7 @@ import pytest
 from helpers import advice_after, enrol, protocol, quick_trial, run_untidily, shadowed
 from trialalloc import InvalidInputError
 from trialalloc.decision.design import Design
-from trialalloc.decision.step import draw
+from trialalloc.decision.guardrails import draw
 from trialalloc.live.rehearsal import Rehearsal
 
 

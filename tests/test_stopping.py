@@ -36,20 +36,20 @@ def feed(trial, good, participants):
 @pytest.mark.parametrize("seed", range(16))
 @pytest.mark.parametrize(("low", "high"), [(-math.inf, 0), (-math.inf, -0.1), (-0.05, 0.05)])
 def test_posterior_probabilities_match_quadrature(seed, low, high):
-    luck, is_normal = np.random.default_rng(seed), seed % 4 == 0
+    luck, is_gaussian = np.random.default_rng(seed), seed % 4 == 0
     sizes = 10 ** luck.uniform(0, 1 + seed % 3, 3)
     parameters = (
         np.column_stack([luck.normal(0, 0.2, 3), sizes**-0.5])
-        if is_normal
+        if is_gaussian
         else 1 + np.outer(sizes, [0.4, 0.6])
     )
-    arm, *others = [(stats.norm if is_normal else stats.beta)(*row) for row in parameters]
+    arm, *others = [(stats.norm if is_gaussian else stats.beta)(*row) for row in parameters]
     x = np.linspace(*arm.ppf([1e-10, 1 - 1e-10]), 20_001)
     truth = integrate.simpson(
         arm.pdf(x) * np.prod([o.cdf(x + high) - o.cdf(x + low) for o in others], axis=0), x=x
     )
-    found = chance_within(parameters, is_normal, 0, np.ones(3, bool), float(low), float(high))
-    assert found == pytest.approx(truth, abs=1e-6 if is_normal or high == 0 else 1e-3)
+    found = chance_within(parameters, not is_gaussian, 0, np.ones(3, bool), float(low), float(high))
+    assert found == pytest.approx(truth, abs=1e-6 if is_gaussian or high == 0 else 1e-3)
 
 
 def test_the_adaptr_design_is_reproduced():

@@ -18,6 +18,7 @@ from .errors import PolicyError as PolicyError
 from .errors import TrialallocError as TrialallocError
 from .errors import UncommittedError as UncommittedError
 from .errors import WaitError as WaitError
+from .hookspecs import hookimpl as hookimpl
 from .ledger.events import Event as Event
 from .ledger.schema import not_trialalloc as not_trialalloc
 from .ledger.schema import upgrade_database as upgrade_database
@@ -33,7 +34,6 @@ from .live.trial import Trial as Trial
 from .live.verification import Verification as Verification
 from .live.verification import verify_bundle as verify_bundle
 from .live.wording import describe as describe
-from .plugging import hookimpl as hookimpl
 from .protocol import Protocol as Protocol
 from .records.chains import read_chain as read_chain
 from .reports.analysis import analysis_report as analysis_report

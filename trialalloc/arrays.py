@@ -1,7 +1,19 @@
 """Names for the kinds of array."""
 
+from typing import Any, TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def read_only(array: Array) -> Array:
+    """Return a view of the array through which it cannot be written."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -18,9 +18,10 @@ from trialalloc.live.rehearsal import Rehearsal, random_outcome
 from trialalloc.live.trial import Trial
 from trialalloc.policy import WAIT, Policy
 from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import installed_outcome_type
+from trialalloc.simulation.engine.recorded import Shadow
+from trialalloc.simulation.engine.tape import blank_tape
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.tape import blank_tape
-from trialalloc.simulation.worlds import SHADOW, taped
 
 SIZE = 60
 SEEDS = range(4)
@@ -76,7 +77,6 @@ def assert_conforms(name: str, settings: Mapping[str, Any] | None = None) -> Non
 
 
 def _designs(policy: Policy, settings: Mapping[str, Any]) -> list[Design]:
-    kinds = {"binary": {}, "normal": {"type": "normal", "better": "lower", "sd": 2.0}}
     designs, refusals = [], []
     for kind in policy.outcomes:
         for arms in ("ab", "abc"):
@@ -85,7 +85,7 @@ def _designs(policy: Policy, settings: Mapping[str, Any]) -> list[Design]:
                 size=SIZE,
                 arms=list(arms),
                 control="a",
-                outcome=kinds[kind],
+                outcome={"type": kind, **installed_outcome_type(kind).example},
                 policy={"name": policy.name, **settings},
                 guardrails={"min_probability": 0},
                 factors={"site": ["north", "south"], "stage": ["1", "2", "3"]},
@@ -122,8 +122,6 @@ def _unavailable_arms(design: Design) -> Iterator[str]:
 
 def _purity(design: Design) -> Iterator[str]:
     for trial in _moments(design, untidy=True):
-        if written := trial.arrays_written():
-            yield f"decide writes to view.{written[0]}"
         first = trial.decide()
         if not first.matches(trial.decide(), TOLERANCE):
             yield f"the same question got two answers, after {trial}"
@@ -199,8 +197,8 @@ def _live_as_simulated(design: Design) -> Iterator[str]:
     if not history:
         return
     tape = tape._replace(levels=np.array(places, np.int64), uniforms=np.array(uniforms, float))
-    output = Runner(design).run(taped(protocol, SHADOW, tape), 0, 0, 1, advice=True)
-    if (enrolled := output.runs["enrolled"][0]) < len(decisions):
+    output = Runner(design).run(Shadow.of(protocol, tape), 0, 0, 1, advised=True)
+    if (enrolled := output.enrolled[0]) < len(decisions):
         yield f"in simulation it stops after {enrolled} participants, but live it goes on"
     for simulated, data in zip(output.advised[:enrolled].tolist(), decisions, strict=False):
         live = list(data["decision"]["probabilities"].values())

@@ -1,8 +1,9 @@
 """Permuted blocks of random sizes, kept separately for each stratum."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from trialalloc import InvalidInputError
@@ -23,10 +24,14 @@ from trialalloc.policy import (
 from trialalloc.protocol import Protocol
 from trialalloc_policies.ratio import RatioSettings
 
-# Constants: the number of arms, the ratio, each factor's stride, then each size / sum(ratio).
 # Memory: for each stratum, the places that each arm has left in its current block.
-ARMS, RATIO = range(2)
 MAX_STRATA = 10_000
+
+
+class Constants(NamedTuple):
+    ratio: Floats
+    strides: Integers  # by factor, to number the strata
+    repeats: Floats  # of the ratio, in each size of block
 
 
 class BlockSettings(RatioSettings):
@@ -63,7 +68,9 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
         )
     strides = protocol.stratum_strides(settings.stratify_by)
     return Prepared(
-        [len(ratio), *ratio, *strides, *(size // sum(ratio) for size in sizes)],
+        Constants(
+            np.array(ratio, float), np.array(strides, np.int64), np.array(sizes) / sum(ratio)
+        ),
         memory=strata * len(ratio),
         ignores_outcomes=True,
         uniforms=["block size"],
@@ -77,36 +84,35 @@ def decide(view: View, advice: Advice) -> int:
         advice.scores[k] = view.memory[start + k]
         left += advice.scores[k] * view.arms[k].available
     if left == 0:  # places on a dropped arm lapse
-        repeats = _repeats(len(view.levels), view.uniforms[0], view.constants)
+        repeats = _repeats(view.uniforms[0], view.constants)
         for k in range(len(view.arms)):
-            advice.scores[k] = repeats * view.constants[RATIO + k]
+            advice.scores[k] = repeats * view.constants.ratio[k]
     return in_proportion(view, advice, advice.scores)
 
 
 @kernel
-def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+def observe(fact: Fact, constants: Constants, memory: Floats) -> None:
     if fact.kind == ASSIGNED:
         start = _block_start(fact.levels, constants)
         if memory[start + fact.arm] == 0:  # so it must have come from a new block
-            repeats = _repeats(len(fact.levels), fact.uniforms[0], constants)
-            for k in range(int(constants[ARMS])):
-                memory[start + k] = repeats * constants[RATIO + k]
+            repeats = _repeats(fact.uniforms[0], constants)
+            for k in range(len(constants.ratio)):
+                memory[start + k] = repeats * constants.ratio[k]
         memory[start + fact.arm] -= 1
 
 
 @kernel
-def _block_start(levels: Integers, constants: Floats) -> int:
-    arms, stratum = int(constants[ARMS]), 0
+def _block_start(levels: Integers, constants: Constants) -> int:
+    stratum = 0
     for factor in range(len(levels)):
-        stratum += levels[factor] * int(constants[RATIO + arms + factor])
-    return stratum * arms
+        stratum += levels[factor] * constants.strides[factor]
+    return stratum * len(constants.ratio)
 
 
 @kernel
-def _repeats(factors: int, uniform: float, constants: Floats) -> float:
+def _repeats(uniform: float, constants: Constants) -> float:
     """How many times a new block repeats the ratio."""
-    first = RATIO + int(constants[ARMS]) + factors
-    return float(constants[first + int(uniform * (len(constants) - first))])
+    return float(constants.repeats[int(uniform * len(constants.repeats))])
 
 
 @hookimpl

@@ -1,6 +1,6 @@
 """Hu and Zhang's doubly adaptive biased coin."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -19,7 +19,11 @@ from trialalloc.policy import (
 from trialalloc.protocol import Protocol
 from trialalloc_policies.targets import default_target, fill_targets, target_code
 
-TARGET, SD, GAMMA = range(3)
+
+class Constants(NamedTuple):
+    target: int
+    sd: float  # 0 if it is not known
+    gamma: float
 
 
 class CoinSettings(Settings):
@@ -39,13 +43,13 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
     if protocol.guardrails.update_every > 1 and protocol.guardrails.burn_in < len(protocol.arms):
         raise InvalidInputError("In batches, dbcd needs a burn_in that reaches every arm.")
     code = target_code(settings.target, protocol)
-    return Prepared([code, protocol.outcome.sd or 0, settings.gamma])
+    return Prepared(Constants(code, protocol.outcome.sd or 0.0, settings.gamma))
 
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
-    arms, targets, gamma = view.arms, advice.scores, view.constants[GAMMA]
-    allocated = fill_targets(view, view.constants[TARGET], view.constants[SD], targets)
+    arms, targets, gamma = view.arms, advice.scores, view.constants.gamma
+    allocated = fill_targets(view, view.constants.target, view.constants.sd, targets)
     for k in range(len(arms)):
         if gamma and arms[k].available and arms[k].allocated == 0:
             for each in range(len(arms)):
@@ -71,6 +75,7 @@ def register_policies(register: Register) -> None:
             deterministic=False,
             keeps_every_arm=True,
             counts_only=True,
+            reads_number=False,
             outcomes=("binary", "normal"),
         )
     )

@@ -5,6 +5,7 @@ is settled once the arm is known, from the policy's own uniform.
 """
 
 import math
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -25,8 +26,13 @@ from trialalloc.policy import (
 )
 from trialalloc.protocol import Protocol
 
-INITIAL, IMMIGRATION = range(2)  # memory holds each arm's balls, less the initial ones
+# Memory holds each arm's balls, less the initial ones.
 NEGLIGIBLE = 1e-17
+
+
+class Constants(NamedTuple):
+    initial: float
+    immigration: float
 
 
 class UrnSettings(Settings):
@@ -37,7 +43,7 @@ class UrnSettings(Settings):
 
 
 def prepare(settings: UrnSettings, protocol: Protocol) -> Prepared:
-    constants = [settings.initial, settings.immigration]
+    constants = Constants(float(settings.initial), float(settings.immigration))
     return Prepared(constants, memory=len(protocol.arms), uniforms=["immigration"])
 
 
@@ -45,15 +51,15 @@ def prepare(settings: UrnSettings, protocol: Protocol) -> Prepared:
 def decide(view: View, advice: Advice) -> int:
     _, per_ball, immigrants = _draws(view.constants, view.memory, 0.0, math.inf)
     for k in range(len(view.arms)):
-        advice.scores[k] = view.constants[INITIAL] + view.memory[k]
+        advice.scores[k] = view.constants.initial + view.memory[k]
         advice.probabilities[k] = advice.scores[k] * per_ball + immigrants
     return in_proportion(view, advice, advice.probabilities)
 
 
 @kernel
-def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+def observe(fact: Fact, constants: Constants, memory: Floats) -> None:
     if fact.kind == ASSIGNED:
-        balls = constants[INITIAL] + memory[fact.arm]
+        balls = constants.initial + memory[fact.arm]
         _, per_ball, immigrants = _draws(constants, memory, balls, math.inf)
         arrived, _, _ = _draws(
             constants, memory, balls, fact.uniforms[0] * (balls * per_ball + immigrants)
@@ -67,19 +73,19 @@ def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
 
 @kernel
 def _draws(
-    constants: Floats, memory: Floats, balls: float, enough: float
+    constants: Constants, memory: Floats, balls: float, enough: float
 ) -> tuple[int, float, float]:
     """Go through 0, 1, 2, ... immigration draws until an arm with `balls` has had more than
     `enough` chance. Returns that number, and the chance so far of drawing one ball that is there
     now, and of drawing any of one arm's new balls."""
-    total = constants[IMMIGRATION] + len(memory) * constants[INITIAL]
+    total = constants.immigration + len(memory) * constants.initial
     for k in range(len(memory)):
         total += memory[k]
     arrived, reached, per_ball, immigrants = 0, 1.0, 0.0, 0.0
     while True:
         each = reached / (total + arrived * len(memory))
         per_ball, immigrants = per_ball + each, immigrants + arrived * each
-        reached = each * constants[IMMIGRATION]
+        reached = each * constants.immigration
         if balls * per_ball + immigrants > enough or reached < NEGLIGIBLE:
             return arrived, per_ball, immigrants
         arrived += 1

@@ -1,14 +1,16 @@
 """Simple randomisation: the baseline for every other policy."""
 
+import math
+
 from trialalloc.policy import (
-    Advice,
+    Floats,
+    ManyAdvice,
+    ManyView,
     Policy,
     Prepared,
     Register,
-    View,
     hookimpl,
-    in_proportion,
-    kernel,
+    share_in_proportion,
 )
 from trialalloc.protocol import Protocol
 from trialalloc_policies.ratio import RatioSettings
@@ -18,9 +20,10 @@ def prepare(settings: RatioSettings, protocol: Protocol) -> Prepared:
     return Prepared(settings.lowest_terms(protocol), ignores_outcomes=True)
 
 
-@kernel
-def decide(view: View, advice: Advice) -> int:
-    return in_proportion(view, advice, view.constants)
+def decide_many(view: ManyView, ratio: Floats, advice: ManyAdvice) -> None:
+    share_in_proportion(view, advice, ratio[:, None])
+    if view.explain:
+        advice.scores[:] = math.nan
 
 
 @hookimpl
@@ -32,9 +35,10 @@ def register_policies(register: Register) -> None:
             revision=1,
             settings=RatioSettings,
             prepare=prepare,
-            decide=decide,
+            decide_many=decide_many,
             deterministic=False,
             counts_only=True,
+            reads_number=False,
             outcomes=("binary", "normal"),
             guardrails=("burn_in", "min_probability"),
         )

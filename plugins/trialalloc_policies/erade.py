@@ -1,6 +1,6 @@
 """Hu, Zhang and He's efficient randomised adaptive design, for two arms."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -19,7 +19,10 @@ from trialalloc.policy import (
 from trialalloc.protocol import Protocol
 from trialalloc_policies.targets import fill_targets, target_code
 
-TARGET, DAMPING = range(2)
+
+class Constants(NamedTuple):
+    target: int
+    damping: float
 
 
 class EradeSettings(Settings):
@@ -34,17 +37,17 @@ class EradeSettings(Settings):
 def prepare(settings: EradeSettings, protocol: Protocol) -> Prepared:
     if len(protocol.arms) != 2:
         raise InvalidInputError("erade is for two arms. For more, use dbcd.")
-    return Prepared([target_code(settings.target, protocol), settings.damping])
+    return Prepared(Constants(target_code(settings.target, protocol), settings.damping))
 
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
     targets = advice.scores
-    allocated = fill_targets(view, view.constants[TARGET], 0.0, targets)
+    allocated = fill_targets(view, view.constants.target, 0.0, targets)
     advice.probabilities[0], advice.probabilities[1] = targets[0], targets[1]
     for k in range(2):
         if view.arms[k].available and view.arms[k].allocated > targets[k] * allocated + 1e-9:
-            advice.probabilities[k] = view.constants[DAMPING] * targets[k]
+            advice.probabilities[k] = view.constants.damping * targets[k]
             advice.probabilities[1 - k] = 1 - advice.probabilities[k]
     return ALLOCATE
 
@@ -64,5 +67,6 @@ def register_policies(register: Register) -> None:
             deterministic=False,
             keeps_every_arm=True,
             counts_only=True,
+            reads_number=False,
         )
     )

@@ -1,6 +1,7 @@
 """The forward-looking Gittins index rule (Villar, Wason and Bowden, 2015), computed exactly."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -10,22 +11,28 @@ from trialalloc.policy import (
     ALLOCATE,
     BRACKET_CACHE_SIZE,
     Advice,
+    Floats,
+    IndexTable,
     Policy,
     Prepared,
     Register,
     Settings,
     View,
-    fill_brackets,
+    fill_index_table,
     hookimpl,
     in_proportion,
+    index_table,
     kernel,
-    pack_priors,
 )
 from trialalloc.protocol import Guardrails, Protocol
 from trialalloc_policies.lookahead import fill_expected_pulls
 
-# Constants: the priors, a quadrature rule for breaking ties, then these.
-CONTROL, BLOCK, DISCOUNT = range(-3, 0)
+
+class Constants(NamedTuple):
+    table: IndexTable
+    block: int
+    control: int  # -1 unless it is controlled
+    rule: Floats  # for breaking ties: quadrature nodes on (0, 1), then their weights
 
 
 class ForwardSettings(Settings):
@@ -39,13 +46,13 @@ class ForwardSettings(Settings):
 def prepare(settings: ForwardSettings, protocol: Protocol) -> Prepared:
     if settings.controlled and protocol.control is None:
         raise InvalidInputError("The controlled form needs the protocol to name its control.")
-    nodes, weights = np.polynomial.legendre.leggauss(_nodes(len(protocol.arms)))
+    nodes, weights = np.polynomial.legendre.leggauss(len(protocol.arms) // 2 + 1)
     control = protocol.control_number if settings.controlled else -1
-    ending = [*(nodes + 1) / 2, *weights / 2, control, settings.block, settings.discount]
+    table = index_table(protocol.priors, protocol.size + settings.block, settings.discount)
     return Prepared(
-        [*pack_priors(protocol.priors), *ending],
+        Constants(table, settings.block, control, np.append((nodes + 1) / 2, weights / 2)),
         scratch=BRACKET_CACHE_SIZE,
-        warm_up=partial(fill_brackets, protocol.priors, protocol.size, settings.discount),
+        warm_up=partial(fill_index_table, table, protocol.priors),
         update_every=settings.block,
         deterministic=settings.block == 1 and not settings.controlled,
     )
@@ -53,29 +60,22 @@ def prepare(settings: ForwardSettings, protocol: Protocol) -> Prepared:
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
-    arms, constants, control = view.arms, view.constants, int(view.constants[CONTROL])
+    arms, constants, control = view.arms, view.constants, view.constants.control
     competing, rivals = np.empty(len(arms), np.bool_), 0
     for k in range(len(arms)):
         competing[k] = arms[k].available and k != control
         rivals += competing[k]
     if rivals == 0:
         return in_proportion(view, advice, advice.probabilities)
-    nodes = _nodes(len(arms))
-    rule = constants[CONTROL - 2 * nodes : CONTROL]
     fill_expected_pulls(
-        view, competing, int(constants[BLOCK]), constants[DISCOUNT], rule, advice.scores
+        view, constants.table, competing, constants.block, constants.rule, advice.scores
     )
     if control >= 0:
-        advice.scores[control] = constants[BLOCK] / rivals
+        advice.scores[control] = constants.block / rivals
     in_proportion(view, advice, advice.scores)
     for k in range(len(arms)):
-        advice.scores[k] = advice.probabilities[k] * constants[BLOCK]
+        advice.scores[k] = advice.probabilities[k] * constants.block
     return ALLOCATE
-
-
-@kernel
-def _nodes(arms: int) -> int:
-    return arms // 2 + 1
 
 
 @hookimpl
@@ -92,6 +92,7 @@ def register_policies(register: Register) -> None:
             score="expected places in block",
             deterministic=False,
             counts_only=True,
+            reads_number=False,
             guardrails=set(Guardrails.model_fields) - {"update_every"},  # that is its block
         )
     )

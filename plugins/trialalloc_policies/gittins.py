@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -9,26 +10,34 @@ from pydantic import Field
 from trialalloc import InvalidInputError, index
 from trialalloc.policy import (
     BRACKET_CACHE_SIZE,
-    Advice,
+    Floats,
+    IndexTable,
+    ManyAdvice,
+    ManyView,
     Policy,
     Prepared,
     Register,
     Settings,
     Situation,
-    View,
-    favour_highest,
-    favour_highest_index,
-    fill_brackets,
+    fill_index_table,
     hookimpl,
-    kernel,
-    pack_priors,
+    index_table,
+    share_highest,
+    share_highest_index,
 )
 from trialalloc.protocol import Protocol
 
-# Constants end with these. For a binary outcome they begin with the priors; for a normal one, with
-# each arm's prior mean and weight, then the bonus at POINTS weights, evenly spaced in their logs.
-FIRST_LOG, LOG_STEP, SIGN, IS_NORMAL, DISCOUNT = range(-5, 0)
 POINTS = 1_000
+
+
+class NormalIndices(NamedTuple):
+    centres: Floats  # [arm, 1]: the prior means
+    worths: Floats  # [arm, 1]: how many outcomes each is worth
+    # What the index adds to the mean, at POINTS weights that are evenly spaced in their logs.
+    bonuses: Floats
+    first_log: float
+    log_step: float
+    sign: float
 
 
 class GittinsSettings(Settings):
@@ -42,10 +51,10 @@ class GittinsSettings(Settings):
 
 
 def prepare(settings: GittinsSettings, protocol: Protocol) -> Prepared:
-    if not protocol.outcome.is_normal:
-        constants = [*pack_priors(protocol.priors), False, settings.discount]
-        warm_up = partial(fill_brackets, protocol.priors, protocol.size, settings.discount)
-        return Prepared(constants, scratch=BRACKET_CACHE_SIZE, warm_up=warm_up)
+    if protocol.outcome.seen_as == "binary":
+        table = index_table(protocol.priors, protocol.size, settings.discount)
+        warm_up = partial(fill_index_table, table, protocol.priors)
+        return Prepared(table, scratch=BRACKET_CACHE_SIZE, warm_up=warm_up)
     if protocol.outcome.sd is None:
         raise InvalidInputError(
             "With a normal outcome, gittins needs its sd: under [outcome], or as --sd."
@@ -54,34 +63,29 @@ def prepare(settings: GittinsSettings, protocol: Protocol) -> Prepared:
     least, most = min(weight or 1 for weight in weights), max(weights) + protocol.size + 1
     logs, step = np.linspace(math.log(least), math.log(most), POINTS, retstep=True)
     bonuses = protocol.outcome.sd * index.normal_bonuses(np.exp(logs), settings.discount)
-    ending = [logs[0], step, protocol.outcome.sign, True, settings.discount]
-    return Prepared([*np.ravel(protocol.normal_priors), *bonuses, *ending])
+    centres, worths = np.array(protocol.normal_priors).T[:, :, None]
+    return Prepared(NormalIndices(centres, worths, bonuses, logs[0], step, protocol.outcome.sign))
 
 
-@kernel
-def decide(view: View, advice: Advice) -> int:
-    if view.constants[IS_NORMAL]:
-        return _decide_normal(view, advice)
-    return favour_highest_index(view, advice, view.constants[DISCOUNT], math.inf)
-
-
-@kernel
-def _decide_normal(view: View, advice: Advice) -> int:
-    constants, bonuses = view.constants, view.constants[2 * len(view.arms) :]
-    for k, arm in enumerate(view.arms):
-        value, weight = math.inf, constants[2 * k + 1] + arm.observed
-        if weight > 0:
-            place = (math.log(weight) - constants[FIRST_LOG]) / constants[LOG_STEP]
-            point = int(place)
-            bonus = bonuses[point] + (place - point) * (bonuses[point + 1] - bonuses[point])
-            value = (constants[2 * k] * constants[2 * k + 1] + arm.total) / weight + bonus
-        advice.probabilities[k], advice.scores[k] = value, constants[SIGN] * value
-    return favour_highest(view, advice, advice.probabilities)
+def decide_many(view: ManyView, indices: IndexTable | NormalIndices, advice: ManyAdvice) -> None:
+    if isinstance(indices, IndexTable):
+        share_highest_index(view, indices, advice)
+        return
+    weights = indices.worths + view.observed
+    known = np.where(weights > 0, weights, 1)
+    places = ((np.log(known) - indices.first_log) / indices.log_step).clip(0)
+    points = places.astype(np.int64)
+    below, above = indices.bonuses.take(points), indices.bonuses.take(points + 1)
+    values = (indices.centres * indices.worths + view.total) / known + (
+        below + (places - points) * (above - below)
+    )
+    share_highest(view, advice, np.where(weights > 0, values, math.inf))
+    advice.scores[:] *= indices.sign
 
 
 def reason(settings: GittinsSettings, situation: Situation) -> str:
     protocol = situation.protocol
-    if protocol.outcome.is_normal:
+    if protocol.outcome.seen_as == "normal":
         return (
             f"Here a {protocol.outcome.better} index is better, and an arm with none comes first."
         )
@@ -102,10 +106,11 @@ def register_policies(register: Register) -> None:
             revision=1,
             settings=GittinsSettings,
             prepare=prepare,
-            decide=decide,
+            decide_many=decide_many,
             reason=reason,
             score="Gittins index",
             counts_only=True,
+            reads_number=False,
             outcomes=("binary", "normal"),
         )
     )

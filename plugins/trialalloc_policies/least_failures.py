@@ -1,17 +1,26 @@
 """Kelly's (1981) least failures rule: the limit of the Gittins rule as the discount nears 1."""
 
-from trialalloc.policy import Advice, Policy, Register, View, favour_highest, hookimpl, kernel
+import numpy as np
+
+from trialalloc.policy import (
+    Floats,
+    ManyAdvice,
+    ManyView,
+    Policy,
+    Register,
+    hookimpl,
+    share_highest,
+)
 
 ONE_FAILURE = 2.0**32  # outweighs any number of successes
 
 
-@kernel
-def decide(view: View, advice: Advice) -> int:
-    for k in range(len(view.arms)):
-        arm = view.arms[k]
-        advice.probabilities[k] = arm.successes - ONE_FAILURE * arm.failures
-        advice.scores[k] = arm.failures
-    return favour_highest(view, advice, advice.probabilities)
+def decide_many(view: ManyView, constants: Floats, advice: ManyAdvice) -> None:
+    ranks = np.multiply(view.failures, -ONE_FAILURE, out=advice.scores)
+    ranks += view.successes
+    share_highest(view, advice, ranks)
+    if view.explain:
+        advice.scores[:] = view.failures
 
 
 @hookimpl
@@ -21,8 +30,9 @@ def register_policies(register: Register) -> None:
             name="least-failures",
             summary="Give the arm with the fewest failures; among those, the most successes.",
             revision=1,
-            decide=decide,
+            decide_many=decide_many,
             score="failures",
             counts_only=True,
+            reads_number=False,
         )
     )

@@ -6,19 +6,19 @@ independently, so a pull falls inside the block if the others' parked depths, ad
 leave room for it. That takes time polynomial in the block, where the tree of outcomes doubles.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trialalloc.policy import (
     Floats,
+    IndexTable,
     View,
     bracket_order,
     expected_rate,
     helper_kernel,
-    index_bracket,
     kernel,
+    table_bracket,
 )
 
 UNSEEN, PARKED, PASSED = range(3)
@@ -33,12 +33,12 @@ class Work(NamedTuple):
     depths: Floats  # [arm, depth]: the chance of being parked there
     before: Floats  # the same, before the current level
     pulls: Floats  # [arm, depth]: the chance of a pull from there at the current level
-    discount: float
+    table: IndexTable
 
 
 @kernel
 def fill_expected_pulls(
-    view: View, competing: Any, block: int, discount: float, rule: Floats, expected: Floats
+    view: View, table: IndexTable, competing: Any, block: int, rule: Floats, expected: Floats
 ) -> None:
     """`rule` is quadrature nodes on (0, 1), then their weights."""
     arms = len(view.arms)
@@ -48,7 +48,7 @@ def fill_expected_pulls(
         np.zeros((arms, block)),
         np.zeros((arms, block)),
     )
-    work = Work(states, np.empty(len(states), np.int64), depths, before, pulls, discount)
+    work = Work(states, np.empty(len(states), np.int64), depths, before, pulls, table)
     rooms, tied, others = np.empty(arms, np.int64), np.empty(arms, np.int64), np.empty(block)
     count = 0
     for arm in range(arms):
@@ -85,7 +85,7 @@ def _visit(view: View, work: Work, arm: int, depth: int, successes: int) -> int:
     state = work.states[position]
     if state.upper == 0:
         state.arm, state.depth, state.successes = arm, depth, successes
-        state.mean = expected_rate(view.constants, arm, *_counts(view, state))
+        state.mean = expected_rate(work.table.priors, arm, *_counts(view, state))
         _narrow(view, work, position, 1.0)
     return position
 
@@ -94,15 +94,8 @@ def _visit(view: View, work: Work, arm: int, depth: int, successes: int) -> int:
 def _narrow(view: View, work: Work, position: int, tolerance: float) -> None:
     state = work.states[position]
     successes, failures = _counts(view, state)
-    state.lower, state.upper = index_bracket(
-        view.constants,
-        state.arm,
-        successes,
-        failures,
-        work.discount,
-        math.inf,
-        tolerance,
-        view.scratch,
+    state.lower, state.upper = table_bracket(
+        work.table, state.arm, successes, failures, tolerance, view.scratch
     )
 
 
@@ -119,7 +112,7 @@ def _order(view: View, work: Work, one: int, other: int) -> float:
         order = bracket_order(first.lower, first.upper, second.lower, second.upper)
         if not 0 < order < 1:
             return order
-        same_prior = view.constants[2 * first.arm] == view.constants[2 * second.arm]
+        same_prior = work.table.starts[first.arm] == work.table.starts[second.arm]
         if same_prior and _counts(view, first) == _counts(view, second):
             return 0.0
         wider = first.upper - first.lower > second.upper - second.lower

@@ -6,7 +6,7 @@ Dividing the counts by the ratio would not keep it.
 """
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -30,11 +30,18 @@ from trialalloc.policy import (
 from trialalloc.protocol import Protocol
 from trialalloc_policies.ratio import RatioSettings
 
-# Constants: these, then each slot's arm, then each factor's weight and its first row of counts.
 # Memory: a row of counts by slot for each level of each factor, and a last one for everybody.
-CHANCE, BY_RANGE, SLOTS, OWNERS = range(4)
 MAX_SLOTS = 100
 TIE = 1e-9
+
+
+class Constants(NamedTuple):
+    chance: float
+    by_range: bool
+    owners: Integers  # each slot's arm
+    # These two are by factor, and then for everybody.
+    weights: Floats
+    first_rows: Integers
 
 
 class MinimisationSettings(RatioSettings):
@@ -74,9 +81,9 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
     if not any(weights):
         raise InvalidInputError("Every weight is 0, so there is nothing to balance.")
     rows = np.cumsum([0, *map(len, protocol.factors.values())])
-    header = [settings.probability, settings.imbalance == "range", len(owners)]
+    by_range = settings.imbalance == "range"
     return Prepared(
-        [*header, *owners, *np.column_stack([weights, rows]).ravel()],
+        Constants(settings.probability, by_range, owners, np.array(weights, float), rows),
         memory=int(rows[-1] + 1) * len(owners),
         scratch=len(owners),
         ignores_outcomes=True,
@@ -91,14 +98,14 @@ def decide(view: View, advice: Advice) -> int:
     _fill_imbalances(view.levels, constants, view.memory, scores)
     least, ties, open_slots = math.inf, 0, 0
     for slot in range(len(scores)):
-        available = view.arms[int(constants[OWNERS + slot])].available
+        available = view.arms[constants.owners[slot]].available
         scores[slot] = scores[slot] if available else math.inf
         least, open_slots = min(least, scores[slot]), open_slots + available
     for slot in range(len(scores)):
         ties += scores[slot] < least + TIE
-    preferred, other = _chances(constants[CHANCE], ties, open_slots)
+    preferred, other = _chances(constants.chance, ties, open_slots)
     for slot in range(len(scores)):
-        arm, extra = int(constants[OWNERS + slot]), scores[slot] - least
+        arm, extra = constants.owners[slot], scores[slot] - least
         advice.probabilities[arm] += (preferred if extra < TIE else other) * (extra < math.inf)
         if view.explain and not advice.scores[arm] < extra:
             advice.scores[arm] = extra
@@ -106,7 +113,7 @@ def decide(view: View, advice: Advice) -> int:
 
 
 @kernel
-def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+def observe(fact: Fact, constants: Constants, memory: Floats) -> None:
     if fact.kind == ASSIGNED:
         slot = _slot_taken(fact, constants, memory) if len(fact.uniforms) else fact.arm
         for factor in range(len(fact.levels) + 1):
@@ -114,17 +121,17 @@ def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
 
 
 @kernel
-def _slot_taken(fact: Fact, constants: Floats, memory: Floats) -> int:
+def _slot_taken(fact: Fact, constants: Constants, memory: Floats) -> int:
     """Which of its arm's slots a participant took, drawn with the chances that they had."""
-    slots = int(constants[SLOTS])
+    slots = len(constants.owners)
     scores = np.empty(slots)
     _fill_imbalances(fact.levels, constants, memory, scores)
     least = scores.min() + TIE
-    preferred, other = _chances(constants[CHANCE], len([s for s in scores if s < least]), slots)
+    preferred, other = _chances(constants.chance, len([s for s in scores if s < least]), slots)
     total, reach = 0.0, scores
     for slot in range(slots):
         chance = preferred if scores[slot] < least else max(other, TIE)
-        total += chance * (constants[OWNERS + slot] == fact.arm)
+        total += chance * (constants.owners[slot] == fact.arm)
         reach[slot] = total
     return len([each for each in reach if each <= fact.uniforms[0] * total])
 
@@ -139,14 +146,16 @@ def _chances(probability: float, ties: int, slots: int) -> tuple[float, float]:
 
 
 @kernel
-def _fill_imbalances(levels: Integers, constants: Floats, memory: Floats, scores: Floats) -> None:
+def _fill_imbalances(
+    levels: Integers, constants: Constants, memory: Floats, scores: Floats
+) -> None:
     """Were the participant given each slot; up to a constant that is the same for them all."""
     slots = len(scores)
     for slot in range(slots):
         scores[slot] = 0.0
     for factor in range(len(levels) + 1):
-        weight, row = constants[OWNERS + slots + 2 * factor], _row(factor, levels, constants)
-        if weight and constants[BY_RANGE]:
+        weight, row = constants.weights[factor], _row(factor, levels, constants)
+        if weight and constants.by_range:
             for slot in range(slots):
                 fewest, most = math.inf, 0.0
                 for each in range(slots):
@@ -159,9 +168,9 @@ def _fill_imbalances(levels: Integers, constants: Floats, memory: Floats, scores
 
 
 @kernel
-def _row(factor: int, levels: Integers, constants: Floats) -> int:
-    slots, level = int(constants[SLOTS]), levels[factor] if factor < len(levels) else 0
-    return int(constants[OWNERS + slots + 2 * factor + 1] + level) * slots
+def _row(factor: int, levels: Integers, constants: Constants) -> int:
+    level = levels[factor] if factor < len(levels) else 0
+    return int(constants.first_rows[factor] + level) * len(constants.owners)
 
 
 def reason(settings: Any, situation: Situation) -> str:

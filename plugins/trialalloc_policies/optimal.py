@@ -1,12 +1,14 @@
 """The Bayes-optimal design for two arms, and its randomised form."""
 
-import numpy as np
+from typing import NamedTuple
+
 from pydantic import Field
 
 from trialalloc import index
 from trialalloc.policy import (
     ALLOCATE,
     Advice,
+    Floats,
     Policy,
     Prepared,
     Register,
@@ -18,7 +20,12 @@ from trialalloc.policy import (
 )
 from trialalloc.protocol import Guardrails, Protocol
 
-SIZE, CHANCE, STARTS = range(3)  # then the thresholds
+
+class Constants(NamedTuple):
+    size: int
+    chance: float
+    starts: Floats
+    thresholds: Floats
 
 
 class OptimalSettings(Settings):
@@ -29,8 +36,8 @@ class OptimalSettings(Settings):
 
 def prepare(settings: OptimalSettings, protocol: Protocol) -> Prepared:
     design = index.optimal_design(protocol.size, protocol.priors, settings.probability)
-    constants = [np.array([protocol.size, settings.probability]), design.starts, design.thresholds]
-    return Prepared(np.concatenate(constants), deterministic=settings.probability == 1)
+    constants = Constants(protocol.size, settings.probability, design.starts, design.thresholds)
+    return Prepared(constants, deterministic=settings.probability == 1)
 
 
 @kernel
@@ -38,9 +45,9 @@ def decide(view: View, advice: Advice) -> int:
     first, second, constants = view.arms[0], view.arms[1], view.constants
     if not (first.available and second.available):
         return in_proportion(view, advice, advice.probabilities)
-    size, chance = int(constants[SIZE]), constants[CHANCE]
-    row = int(constants[STARTS + first.observed]) + first.successes * (size - first.observed + 1)
-    tied_from, second_from = divmod(int(constants[STARTS + size + 2 + row + second.observed]), 1024)
+    size, chance = constants.size, constants.chance
+    row = int(constants.starts[first.observed]) + first.successes * (size - first.observed + 1)
+    tied_from, second_from = divmod(int(constants.thresholds[row + second.observed]), 1024)
     lead = int(second.successes < tied_from) - int(second.successes >= second_from)
     advice.probabilities[0] = 0.5 + lead * (chance - 0.5)
     advice.probabilities[1] = 0.5 - lead * (chance - 0.5)
@@ -59,6 +66,7 @@ def register_policies(register: Register) -> None:
             prepare=prepare,
             decide=decide,
             counts_only=True,
+            reads_number=False,
             guardrails=set(Guardrails.model_fields)
             - {"adapt_within"},  # a stratum has no known size
         )

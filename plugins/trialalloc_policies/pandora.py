@@ -1,8 +1,9 @@
 """Screen arms one cohort at a time, by Weitzman's (1979) rule for opening Pandora's boxes."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from trialalloc import InvalidInputError, index
@@ -29,14 +30,19 @@ from trialalloc.policy import (
 )
 from trialalloc.protocol import Protocol
 
-# Constants: these two, then a pair for each arm, then the priors.
-COHORT, ENDS_ENROLMENT, BOXES = range(3)
-KNOWN, WORTH = range(2)  # WORTH is a known arm's success rate, or a box's reservation value
 # Memory, for each arm's cohort.
 TREATED, LAST_MEMBER, REPORTED, SUCCESSES, FAILURES, PRIZE, FIELDS = range(7)
 
 SMALLEST_DEFAULT_COHORT = 20
 DIGITS = 1e12  # prizes that agree to this precision are tied
+
+
+class Constants(NamedTuple):
+    cohort: int
+    ends_enrolment: bool
+    is_known: Any  # by arm
+    worths: Floats  # a known arm's success rate, or a box's reservation value
+    priors: Floats
 
 
 class PandoraSettings(Settings):
@@ -80,26 +86,30 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
     cohort, cost = settings.cohort, settings.cost
     if cohort > protocol.size:
         raise InvalidInputError(f"A cohort of {cohort} does not fit in a trial of {protocol.size}.")
-    constants = [cohort, float(settings.after_selection == "end-enrolment")]
+    worths = []
     for k, prior in enumerate(protocol.priors):
         if k in known:
             worth = known[k]
         else:
             worth = index.reservation_value(index.cohort_prize(cohort, prior), cost)
-        constants += [k in known, _rounded(worth)]
-    return Prepared(
-        [*constants, *pack_priors(protocol.priors, for_indices=False)],
-        memory=FIELDS * len(protocol.arms),
+        worths.append(_rounded(worth))
+    constants = Constants(
+        cohort=cohort,
+        ends_enrolment=settings.after_selection == "end-enrolment",
+        is_known=np.array([k in known for k in range(len(worths))]),
+        worths=np.array(worths),
+        priors=pack_priors(protocol.priors, for_indices=False),
     )
+    return Prepared(constants, memory=FIELDS * len(protocol.arms))
 
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
-    arms, memory, cohort = view.arms, view.memory, view.constants[COHORT]
+    arms, memory, cohort = view.arms, view.memory, view.constants.cohort
     best_prize = best_closed = -math.inf
     filling = waiting = False
     for k in range(len(arms)):
-        advice.scores[k] = view.constants[BOXES + 2 * k + WORTH]
+        advice.scores[k] = view.constants.worths[k]
         if memory[FIELDS * k + REPORTED] == cohort:
             advice.scores[k] = memory[FIELDS * k + PRIZE]
         if not arms[k].available:
@@ -120,31 +130,32 @@ def decide(view: View, advice: Advice) -> int:
             eligible = _is_open(view, k) == selecting
         advice.probabilities[k] = advice.scores[k] if eligible else -math.inf
     favour_highest(view, advice, advice.probabilities)
-    return STOP if selecting and view.constants[ENDS_ENROLMENT] else ALLOCATE
+    return STOP if selecting and view.constants.ends_enrolment else ALLOCATE
 
 
 @kernel
 def _is_open(view: View, arm: int) -> bool:
-    known = view.constants[BOXES + 2 * arm + KNOWN]
-    return bool(known or view.memory[FIELDS * arm + REPORTED] == view.constants[COHORT])
+    known = view.constants.is_known[arm]
+    return bool(known or view.memory[FIELDS * arm + REPORTED] == view.constants.cohort)
 
 
 @kernel
-def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+def observe(fact: Fact, constants: Constants, memory: Floats) -> None:
     box = memory[FIELDS * fact.arm : FIELDS * (fact.arm + 1)]
-    if constants[BOXES + 2 * fact.arm + KNOWN]:
+    if constants.is_known[fact.arm]:
         return
     if fact.kind == ASSIGNED:
-        if box[TREATED] < constants[COHORT]:
+        if box[TREATED] < constants.cohort:
             box[TREATED] += 1
             box[LAST_MEMBER] = fact.number
     elif fact.number <= box[LAST_MEMBER]:  # later outcomes on a winner do not reopen the choice
         box[REPORTED] += 1
         if fact.kind == OBSERVED:
             box[SUCCESSES if fact.value else FAILURES] += 1
-        if box[REPORTED] == constants[COHORT]:
-            priors = constants[BOXES + 2 * (len(memory) // FIELDS) :]
-            prize = expected_rate(priors, fact.arm, int(box[SUCCESSES]), int(box[FAILURES]))
+        if box[REPORTED] == constants.cohort:
+            prize = expected_rate(
+                constants.priors, fact.arm, int(box[SUCCESSES]), int(box[FAILURES])
+            )
             box[PRIZE] = _rounded(prize)
 
 

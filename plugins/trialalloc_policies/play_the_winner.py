@@ -1,5 +1,7 @@
 """Cyclic play-the-winner (Robbins, 1952), with Zelen's (1969) switch as an option."""
 
+from typing import NamedTuple
+
 from pydantic import Field
 
 from trialalloc.policy import (
@@ -26,6 +28,10 @@ LATEST, LATEST_ARM, TALLIES = range(3)
 SUCCESS, FAILURE = 1.0, -1.0
 
 
+class Constants(NamedTuple):
+    switch_after: int
+
+
 class WinnerSettings(Settings):
     switch_after: int | None = Field(
         None,
@@ -38,13 +44,13 @@ class WinnerSettings(Settings):
 
 def prepare(settings: WinnerSettings, protocol: Protocol) -> Prepared:
     switch_after = settings.switch_after or protocol.size
-    return Prepared([switch_after], memory=TALLIES + 2 * len(protocol.arms))
+    return Prepared(Constants(switch_after), memory=TALLIES + 2 * len(protocol.arms))
 
 
 @kernel
 def decide(view: View, advice: Advice) -> int:
     arms, memory = view.arms, view.memory
-    if view.number > view.constants[0]:
+    if view.number > view.constants.switch_after:
         for k in range(len(arms)):
             advice.scores[k] = memory[TALLIES + 2 * k] / max(memory[TALLIES + 2 * k + 1], 1)
         return favour_highest(view, advice, advice.scores)
@@ -60,11 +66,11 @@ def decide(view: View, advice: Advice) -> int:
 
 
 @kernel
-def observe(fact: Fact, constants: Floats, memory: Floats) -> None:
+def observe(fact: Fact, constants: Constants, memory: Floats) -> None:
     if fact.kind == OBSERVED:
         memory[LATEST] = SUCCESS if fact.value else FAILURE
         memory[LATEST_ARM] = fact.arm
-        if fact.number <= constants[0]:
+        if fact.number <= constants.switch_after:
             memory[TALLIES + 2 * fact.arm] += fact.value
             memory[TALLIES + 2 * fact.arm + 1] += 1
 

@@ -1,19 +1,20 @@
 """Wei and Durham's urn, drawn with replacement."""
 
+from typing import Any
+
 from pydantic import Field
 
 from trialalloc.policy import (
-    Advice,
+    Floats,
+    ManyAdvice,
+    ManyView,
     Policy,
     Register,
     Settings,
-    View,
+    array_kernel,
     hookimpl,
-    in_proportion,
-    kernel,
+    share_in_proportion,
 )
-
-INITIAL, ADDED = range(2)
 
 
 class UrnSettings(Settings):
@@ -21,15 +22,23 @@ class UrnSettings(Settings):
     added: float = Field(1.0, ge=0, le=1e6, description="Balls added for each outcome.")
 
 
-@kernel
-def decide(view: View, advice: Advice) -> int:
-    arms, failures = view.arms, 0
-    for k in range(len(arms)):
-        failures += arms[k].failures
-    for k in range(len(arms)):
-        earned = arms[k].successes + (failures - arms[k].failures) / (len(arms) - 1)
-        advice.scores[k] = view.constants[INITIAL] + view.constants[ADDED] * earned
-    return in_proportion(view, advice, advice.scores)
+def decide_many(view: ManyView, urn: Any, advice: ManyAdvice) -> None:
+    _count_balls(view.width, view.successes, view.failures, urn.initial, urn.added, advice.scores)
+    share_in_proportion(view, advice, advice.scores)
+
+
+@array_kernel
+def _count_balls(
+    width: Any, successes: Floats, failures: Floats, initial: float, added: float, balls: Floats
+) -> None:
+    arms = len(width) or len(balls)
+    for run in range(balls.shape[1]):
+        failed = 0.0
+        for k in range(arms):
+            failed += failures[k, run]
+        for k in range(arms):
+            earned = successes[k, run] + (failed - failures[k, run]) / (arms - 1)
+            balls[k, run] = initial + added * earned
 
 
 @hookimpl
@@ -41,10 +50,11 @@ def register_policies(register: Register) -> None:
             "failure adds balls of the others.",
             revision=1,
             settings=UrnSettings,
-            decide=decide,
+            decide_many=decide_many,
             score="balls",
             deterministic=False,
             keeps_every_arm=True,
             counts_only=True,
+            reads_number=False,
         )
     )

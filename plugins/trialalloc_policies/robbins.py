@@ -1,6 +1,7 @@
 """Robbins's (1952) rule, as Kelly (1981, Remark 4.13) states it for any number of arms."""
 
 import math
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -8,6 +9,7 @@ from trialalloc.policy import (
     ALLOCATE,
     Advice,
     Policy,
+    Prepared,
     Register,
     Settings,
     Situation,
@@ -16,7 +18,11 @@ from trialalloc.policy import (
     hookimpl,
     kernel,
 )
-from trialalloc.protocol import Guardrails
+from trialalloc.protocol import Guardrails, Protocol
+
+
+class Constants(NamedTuple):
+    spacing: int
 
 
 class RobbinsSettings(Settings):
@@ -28,12 +34,16 @@ class RobbinsSettings(Settings):
     )
 
 
+def prepare(settings: RobbinsSettings, protocol: Protocol) -> Prepared:
+    return Prepared(Constants(settings.spacing))
+
+
 @kernel
 def decide(view: View, advice: Advice) -> int:
     arms = view.arms
     for k in range(len(arms)):
         advice.scores[k] = arms[k].successes / max(arms[k].successes + arms[k].failures, 1)
-    forced = _forced_arm(view.number, len(arms), int(view.constants[0]))
+    forced = _forced_arm(view.number, len(arms), view.constants.spacing)
     if forced >= 0 and arms[forced].available:
         advice.probabilities[forced] = 1
         return ALLOCATE
@@ -70,6 +80,7 @@ def register_policies(register: Register) -> None:
             "forced rounds that give each arm in turn.",
             revision=1,
             settings=RobbinsSettings,
+            prepare=prepare,
             decide=decide,
             reason=reason,
             score="success rate",

@@ -14,11 +14,11 @@ _CODES = {
 
 
 def default_target(protocol: Protocol) -> str:
-    return next(iter(_CODES[protocol.outcome.type]))
+    return next(iter(_CODES[protocol.outcome.seen_as]))
 
 
 def target_code(name: str, protocol: Protocol) -> int:
-    codes = _CODES[protocol.outcome.type]
+    codes = _CODES[protocol.outcome.seen_as]
     if name not in codes:
         raise InvalidInputError(
             f"For a {protocol.outcome.type} outcome, the target is one of: {', '.join(codes)}."
@@ -27,7 +27,7 @@ def target_code(name: str, protocol: Protocol) -> int:
 
 
 @kernel
-def fill_targets(view: View, code: float, known_sd: float, targets: Floats) -> int:
+def fill_targets(view: View, code: int, known_sd: float, targets: Floats) -> int:
     """Fill in each arm's target share, and return how many are on the available arms."""
     arms, total, allocated = view.arms, 0.0, 0
     if code >= NORMAL_NEYMAN:
@@ -46,7 +46,7 @@ def fill_targets(view: View, code: float, known_sd: float, targets: Floats) -> i
 
 
 @kernel
-def _weigh_normals(view: View, code: float, known_sd: float, weights: Floats) -> None:
+def _weigh_normals(view: View, code: int, known_sd: float, weights: Floats) -> None:
     sd = outcome_sd(view, known_sd if code == PROBIT else 0.0)
     centre, available = 0.0, 0
     for arm in view.arms:

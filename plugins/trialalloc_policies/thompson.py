@@ -43,7 +43,7 @@ def prepare(settings: ThompsonSettings, protocol: Protocol) -> Prepared:
     if settings.power == "n/2N" and protocol.guardrails.adapt_within:
         raise InvalidInputError('"n/2N" cannot adapt within strata, which have no known size.')
     power = [0, 0.5 / protocol.size] if settings.power == "n/2N" else [settings.power, 0]
-    if protocol.outcome.is_normal:
+    if protocol.outcome.seen_as == "normal":
         constants = [*power, True, protocol.outcome.sd or 0, *np.ravel(protocol.normal_priors)]
         return Prepared(constants, scratch=2 * len(protocol.arms))
     grid, scratch = beta_grid([*map(_parameters, protocol.priors)], protocol.size)
@@ -105,6 +105,7 @@ def register_policies(register: Register) -> None:
             score="P(best)",
             deterministic=False,
             counts_only=True,
+            reads_number=False,
             outcomes=("binary", "normal"),
         )
     )

@@ -1,6 +1,7 @@
 """Sobel and Weiss's vector-at-a-time rule, with their inverse-sampling stop."""
 
 import math
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -21,6 +22,10 @@ from trialalloc.policy import (
 from trialalloc.protocol import Protocol
 
 
+class Constants(NamedTuple):
+    stop_at: float
+
+
 class VectorSettings(Settings):
     stop_at: int | None = Field(
         None,
@@ -34,7 +39,7 @@ class VectorSettings(Settings):
 def prepare(settings: VectorSettings, protocol: Protocol) -> Prepared:
     if (settings.stop_at or 0) * len(protocol.arms) >= protocol.size:
         raise InvalidInputError("stop_at cannot be reached before the trial is full.")
-    return Prepared([settings.stop_at or math.inf])
+    return Prepared(Constants(float(settings.stop_at or math.inf)))
 
 
 @kernel
@@ -45,7 +50,7 @@ def decide(view: View, advice: Advice) -> int:
         if arm.available:
             fewest, most = min(fewest, arm.allocated), max(most, arm.allocated)
             best, pending = max(best, arm.successes), pending + arm.pending
-    if fewest < most or best < view.constants[0]:
+    if fewest < most or best < view.constants.stop_at:
         return favour_highest(view, advice, advice.probabilities)
     if pending:  # another arm may yet draw level, or pass it
         return WAIT

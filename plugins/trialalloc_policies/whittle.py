@@ -3,16 +3,13 @@
 from trialalloc import InvalidInputError
 from trialalloc.policy import (
     BRACKET_CACHE_SIZE,
-    Advice,
     Policy,
     Prepared,
     Register,
     Settings,
-    View,
-    favour_highest_index,
     hookimpl,
-    kernel,
-    pack_priors,
+    index_table,
+    share_highest_index,
 )
 from trialalloc.protocol import Guardrails, Protocol
 
@@ -22,15 +19,8 @@ MAX_SIZE = 100_000  # beyond which rounding error could blur a tie
 def prepare(settings: Settings, protocol: Protocol) -> Prepared:
     if protocol.size > MAX_SIZE:
         raise InvalidInputError(f"whittle takes trials of up to {MAX_SIZE:,}.")
-    return Prepared([*pack_priors(protocol.priors), protocol.size], scratch=BRACKET_CACHE_SIZE)
-
-
-@kernel
-def decide(view: View, advice: Advice) -> int:
-    left = view.constants[-1]
-    for arm in view.arms:
-        left -= arm.allocated
-    return favour_highest_index(view, advice, 1.0, left)
+    table = index_table(protocol.priors, protocol.size, 1.0, finite_horizon=True)
+    return Prepared(table, scratch=BRACKET_CACHE_SIZE)
 
 
 @hookimpl
@@ -42,9 +32,10 @@ def register_policies(register: Register) -> None:
             "plus a bonus for what trying it could teach in time for those still to come.",
             revision=1,
             prepare=prepare,
-            decide=decide,
+            decide_many=share_highest_index,
             score="Whittle index",
             counts_only=True,
+            reads_number=False,
             guardrails=set(Guardrails.model_fields)
             - {"adapt_within"},  # a stratum has no known size
         )

@@ -12,7 +12,8 @@ from model import Model
 from trialalloc import BlindedError, Trial, TrialallocError, analyse
 from trialalloc.analysis.ledgers import from_history
 from trialalloc.simulation import rerandomisation
-from trialalloc.simulation.worlds import SHADOW
+from trialalloc.simulation.engine.recorded import Shadow
+from trialalloc.simulation.measures import Finished
 
 
 @pytest.mark.parametrize(
@@ -30,16 +31,17 @@ def test_a_rerun_held_to_the_real_arms_has_every_live_probability(policy):
             step()[1]()
     subject, earlier = from_history(trial.history(), False), None
     rerun = np.zeros_like(subject.chances)
-    for runner, world in subject.stages:
-        output = runner.output(world, 1, advice=True, trace=True)
-        rerandomisation._advance(earlier, runner, world._replace(source=SHADOW), output, 0, 0)
-        rerun[: world.size, : output.advised.shape[1]] += output.advised
-        earlier = runner, output
+    for runner, source in subject.stages:
+        shadow = Shadow(size=source.size, tape=source.tape, arms=source.arms)
+        stage = rerandomisation.Stage(runner, shadow)
+        run = rerandomisation.resumed(stage, earlier, 0, np.arange(1), advised=True, trace=True)
+        earlier = runner.finish(run)
+        rerun[: source.size, : run.advised.shape[1]] += run.advised
     assert len(subject.stages) > 3
     assert rerun == pytest.approx(subject.chances, abs=1e-9)
     known = ~np.isnan(subject.values)
     assert (
-        output.arms["total"].sum(axis=1)[0].tolist()
+        Finished.of(run).sums[0, :, 0].tolist()
         == np.bincount(subject.arms[known], subject.values[known], 3).tolist()
     )
 
@@ -129,7 +131,7 @@ def test_a_look_that_corrections_overturn_at_once_does_not_end_the_analysis():
     assert not trial.look().data["ending"]
     feed(trial, "b", 4)
     subject = from_history(trial.history(), False)
-    assert (subject.stopped_at, subject.obstacle, subject.stages[-1].world.size) == (None, "", 20)
+    assert (subject.stopped_at, subject.obstacle, subject.stages[-1].source.size) == (None, "", 20)
 
 
 def test_a_look_that_is_voided_after_more_allocations_counts_only_while_its_retakes_agree():

@@ -11,6 +11,7 @@ import naive
 from helpers import advice_after, next_chances, protocol, quick_trial, shadowed
 from trialalloc import InvalidInputError, index
 from trialalloc.decision.design import Design
+from trialalloc.decision.step import OBSERVED, SUMS, Step
 from trialalloc.policy import best_of_betas, best_of_normals, beta_grid
 from trialalloc.policy.view import ARM
 
@@ -128,12 +129,13 @@ def test_the_optimal_policy_chooses_as_plain_recursion_does_in_every_state(chanc
     design = Design(
         protocol("optimal", size=size, settings={"probability": chance}, prior=priors_of(priors))
     )
-    view, advice, _ = design.workspace()
+    step = Step(design, 1)
     for state in (s for s in itertools.product(range(size), repeat=4) if sum(s) < size):
-        view.arms["successes"], view.arms["observed"] = state[::2], np.add(state[::2], state[1::2])
-        design.policy.decide.py_func(view, advice)
+        step.counts[SUMS, :, 0] = state[::2]
+        step.counts[OBSERVED, :, 0] = np.add(state[::2], state[1::2])
+        step.decide()
         lead = round(worths(state)[0] - worths(state)[1], 11)
-        assert advice.probabilities[0] == pytest.approx(0.5 + np.sign(lead) * (chance - 0.5))
+        assert step.final[0, 0] == pytest.approx(0.5 + np.sign(lead) * (chance - 0.5))
     found = index.optimal_design(size, design.protocol.priors, chance).value
     assert found == pytest.approx(value((0, 0, 0, 0)))
 

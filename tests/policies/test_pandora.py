@@ -83,8 +83,9 @@ def test_selection_can_end_enrolment_for_good():
     trial = screening(after_selection="end-enrolment")
     enrol(trial, "success", "success")
     for _ in range(2):
-        with pytest.raises(EnrolmentClosedError, match='selected "a" after 2 participants'):
+        with pytest.raises(EnrolmentClosedError, match="has ended"):
             trial.allocate("P3")
+        assert trial.status().selected == "a"
         trial.correct_outcome("P1", "failure", reason="misread")
     assert [event.kind for event in trial.log()].count("stopped") == 1
     assert (trial.status().selected, trial.status().allocated) == ("a", 2)

@@ -16,7 +16,7 @@ from trialalloc.live.as_of import AsOf
 from trialalloc.protocol import Protocol, ProtocolSource, Tally
 from trialalloc.records.columns import Columns, MappingFile
 from trialalloc.retrospective.sources import history_of, records_of
-from trialalloc.simulation.sharing import Effort
+from trialalloc.simulation.parallel import Effort
 from trialalloc.text import one_of
 
 POPULATIONS = ("intention-to-treat", "per-protocol")

@@ -12,7 +12,7 @@ import numpy as np
 
 from trialalloc.analysis.subject import Subject
 from trialalloc.arrays import Floats
-from trialalloc.statistics.intervals import Figure, difference, weighted_mean
+from trialalloc.statistics.intervals import Figure, difference, figure_of
 
 FEWEST_EXPECTED = 10  # on an arm, had its least chance held throughout
 
@@ -69,12 +69,12 @@ def _estimates(subject: Subject, chances: Floats, assumes: str) -> Estimates:
         rows = (subject.arms == arm) & ~np.isnan(subject.values) & (steadying > 0)
         return subject.values[rows], steadying[rows] / chances[rows, arm]
 
-    arms, differences, is_normal = {}, {}, protocol.outcome.is_normal
+    arms, differences, interval = {}, {}, protocol.outcome.interval
     for k, arm in enumerate(protocol.arms):
-        arms[arm] = weighted_mean(*sample(k, np.sqrt(chances[:, k])), is_normal)
+        arms[arm] = figure_of(*sample(k, np.sqrt(chances[:, k])), interval)
         if k != control:  # the same weights on both, so that only concurrent people are compared
             both = chances[:, k] * chances[:, control]
             steadying = np.sqrt(both / (chances[:, k] + chances[:, control]).clip(math.ulp(0)))
-            pair = (weighted_mean(*sample(each, steadying), is_normal) for each in (k, control))
+            pair = (figure_of(*sample(each, steadying), interval) for each in (k, control))
             differences[arm] = difference(*pair)
     return Estimates(arms, differences, assumes)

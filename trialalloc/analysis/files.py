@@ -11,10 +11,10 @@ from trialalloc.errors import InvalidInputError
 from trialalloc.protocol import Protocol
 from trialalloc.records.ordering import enrolment_order
 from trialalloc.records.table import Records
+from trialalloc.simulation.engine.recorded import Rerun, Shadow
+from trialalloc.simulation.engine.tape import blank_tape
 from trialalloc.simulation.rerandomisation import Stage, as_rerun
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.tape import blank_tape
-from trialalloc.simulation.worlds import RERUN, SHADOW, taped
 from trialalloc.text import quoted
 
 
@@ -39,19 +39,19 @@ def from_records(records: Records, protocol: Protocol) -> Subject:
         blank_tape(len(records)),
         Runner(as_rerun(design)),
     )
-    tape.rows["arm"], tape.rows["value"] = arms, protocol.outcome.sign * records.values[order]
+    tape.rows["arm"], tape.rows["value"] = arms, records.outcome.flip(records.values[order])
     if records.times is not None and not is_plain:
         tape.arrivals["time"], tape.rows["delay"] = records.times[order], records.delays[order]
     tape = tape._replace(levels=records.levels_in(protocol)[order])
     subject = Subject(
         protocol=design.protocol,
         arms=arms,
-        values=records.values[order],
+        values=protocol.outcome.flip(tape.rows["value"]),
         chances=None,
         shut_out=False,
         notes=records.notes + _assumed(records) * (not is_plain),
         stages=[],
-    ).run_by([Stage(runner, taped(design.protocol, RERUN, tape))])
+    ).run_by([Stage(runner, Rerun.of(design.protocol, tape))])
     # A single column has only the chance of the arm that was given, so the protocol's are used.
     if records.probabilities is not None and not np.isnan(records.probabilities).any():
         subject = _with_chances(subject, records.probabilities_in(protocol)[order])
@@ -73,26 +73,26 @@ def _with_chances(subject: Subject, chances: Floats) -> Subject:
 
 def _followed(subject: Subject, records: Records, order: Integers) -> Subject:
     """With the chances that the protocol gives along the record, provided that it could have."""
-    (runner, world), size = subject.stages[0], len(order)
+    (runner, source), size = subject.stages[0], len(order)
     # One more step shows whether the design would have stopped the trial just here.
     extra = blank_tape(size + 1)
     extra.rows[:size], extra.arrivals["time"] = (
-        world.tape.rows,
-        np.append(world.tape.arrivals["time"], np.inf),
+        source.tape.rows,
+        np.append(source.tape.arrivals["time"], np.inf),
     )
-    levels = np.vstack([world.tape.levels, world.tape.levels[-1:]])
-    shadow = taped(subject.protocol, SHADOW, extra._replace(levels=levels))
-    output = runner.run(shadow, 0, 0, 1, advice=True)
-    chances, run = output.advised[:size], output.runs[0]
-    if run.enrolled <= size and run.enrolled < subject.protocol.size:
-        stage = Stage(runner, world._replace(size=int(run.enrolled)))
+    levels = np.vstack([source.tape.levels, source.tape.levels[-1:]])
+    shadow = Shadow.of(subject.protocol, extra._replace(levels=levels))
+    run = runner.run(shadow, 0, 0, 1, advised=True)
+    chances, enrolled = run.advised[:size], int(run.enrolled[0])
+    if enrolled <= size and enrolled < subject.protocol.size:
+        stage = Stage(runner, replace(source, size=enrolled))
         subject = replace(
-            subject, stages=[stage], stopped_at=stage.world.size, selected=int(run.selected)
+            subject, stages=[stage], stopped_at=enrolled, selected=int(run.selected[0])
         )
     if runner.design.prepared.uniforms:
         unchecked = "The policy has draws of its own, so the arms could not be checked against it."
         return replace(subject, notes=[*subject.notes, unchecked])
-    if not (possible := chances[np.arange(size), subject.arms][: run.enrolled] > 0).all():
+    if not (possible := chances[np.arange(size), subject.arms][:enrolled] > 0).all():
         row = int(possible.argmin())
         who, arm = records.id_of(order[row]), subject.protocol.arms[subject.arms[row]]
         raise InvalidInputError(

@@ -12,7 +12,7 @@ from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.ledger.events import Event
 from trialalloc.live import kinds
 from trialalloc.live.history import History
-from trialalloc.protocol.outcomes import MISSING, VALUES
+from trialalloc.protocol.outcomes import MISSING
 
 
 def from_history(history: History, per_protocol: bool) -> Subject:
@@ -20,8 +20,8 @@ def from_history(history: History, per_protocol: bool) -> Subject:
     if not rows:
         raise InvalidInputError("The trial has no participants.")
     counted = np.array([row["analysed"] and not (per_protocol and _deviates(row)) for row in rows])
-    outcomes = [MISSING if row["outcome"] is None else row["outcome"] for row in rows]
-    values = np.where(counted, [VALUES.get(outcome, outcome) for outcome in outcomes], np.nan)
+    outcomes = (MISSING if row["outcome"] is None else str(row["outcome"]) for row in rows)
+    seen = np.where(counted, list(map(protocol.outcome.value, outcomes)), np.nan)
     chances = [[row[f"probability_{arm}"] or 0.0 for arm in protocol.arms] for row in rows]
     course = course_of(history.events)
     amendments = [event for event in history.events if event.kind == kinds.AMENDED]
@@ -38,7 +38,7 @@ def from_history(history: History, per_protocol: bool) -> Subject:
     subject = Subject(
         protocol=protocol,
         arms=np.array([protocol.arms.index(row["arm"]) for row in rows]),
-        values=values,
+        values=protocol.outcome.flip(seen),
         chances=np.array(chances),
         shut_out=any(map(_shuts_out, history.events)),
         notes=[f"{what}: {count:,}." for what, count in notes.items() if count] + status.faults,
@@ -48,7 +48,7 @@ def from_history(history: History, per_protocol: bool) -> Subject:
         selected=-1 if course.selected is None else protocol.arms.index(course.selected),
     )
     try:
-        stages = Staging(history, course.events).stages(protocol.outcome.sign * values)
+        stages = Staging(history, course.events).stages(seen)
     except PolicyError as error:
         return replace(subject, obstacle=f"its policy cannot be run. {error}".rstrip("."))
     return subject.run_by(stages, any(event.kind == kinds.LOOKED for event in history.events))

@@ -11,10 +11,9 @@ from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.protocol.analysis import EXACT_TESTS
 from trialalloc.simulation.enumeration import obstacle_to_enumerating
 from trialalloc.simulation.exact_tests import MAX_SIZE, ExactNull
-from trialalloc.simulation.measures import ordinary_p_value
+from trialalloc.simulation.measures import extremes, ordinary_p_value
+from trialalloc.simulation.parallel import Effort
 from trialalloc.simulation.rerandomisation import enumerated, observed_extremes, sampled
-from trialalloc.simulation.sharing import Effort
-from trialalloc.statistics.contrasts import extremes
 
 RERUN, RERUN_GIVEN_SIZES = "re-randomisation", "re-randomisation-conditional"
 FEWEST_ALIKE = 200  # reruns with the trial's own arm sizes
@@ -48,10 +47,7 @@ Found = Iterator[tuple[str, Test | str]]  # a name, and its result or why there 
 
 def statistic_of(subject: Subject) -> Floats:
     """[side]"""
-    protocol = subject.protocol
-    return extremes(*subject.tested.sums, protocol.control_number, protocol.analysis.statistic)[
-        :, 0
-    ]
+    return extremes(subject.protocol, *subject.tested.sums)[:, 0]
 
 
 def preferred(subject: Subject) -> list[str]:
@@ -104,7 +100,7 @@ def _rerandomised(subject: Subject, effort: Effort) -> Found:
 
 def _exact(subject: Subject, effort: Effort) -> Found:
     limit = MAX_SIZE if preferred(subject)[0] in EXACT_TESTS else UNASKED_EXACT_SIZE
-    obstacle, (counts, successes, _) = _against_exact(subject, limit), subject.sums
+    obstacle, (observed, sums) = _against_exact(subject, limit), subject.sums
     try:
         if not obstacle:
             null = ExactNull(subject.stages[0].runner.design, len(subject.arms), effort.progress)
@@ -113,7 +109,7 @@ def _exact(subject: Subject, effort: Effort) -> Found:
     if obstacle:
         yield from ((name, f"The trial cannot be enumerated: {obstacle}.") for name in EXACT_TESTS)
         return
-    (state,) = states = null.states(counts[0], *successes.astype(np.int64))
+    (state,) = states = null.states(observed[0].astype(np.int64), *sums[0].astype(np.int64))
     for name in EXACT_TESTS:
         if state < 0:
             yield name, "Its final counts are too unlikely under its design to be computed."
@@ -128,23 +124,23 @@ def _exact(subject: Subject, effort: Effort) -> Found:
 def _against_exact(subject: Subject, limit: int) -> str:
     if subject.obstacle:
         return subject.obstacle
-    (runner, world), *later = subject.stages
+    (runner, source), *later = subject.stages
     obstacles = {
         "it was amended, or an outcome was corrected": bool(later),
         "it stopped early": subject.stopped_at is not None,
         "some outcomes are not known": np.isnan(subject.values).any(),
-        "some outcomes came after the next allocation": world.is_delayed,
-        "an arm was unavailable": len(world.tape.available) > 0,
-        "some were allocated elsewhere": world.tape.rows["fixed"].any(),
+        "some outcomes came after the next allocation": source.is_delayed,
+        "an arm was unavailable": len(source.tape.available) > 0,
+        "some were allocated elsewhere": source.tape.rows["fixed"].any(),
     }
-    own = obstacle_to_enumerating(runner.design, world.size, limit)
+    own = obstacle_to_enumerating(runner.design, source.size, limit)
     return own or next((obstacle for obstacle, present in obstacles.items() if present), "")
 
 
 def _ordinary(subject: Subject) -> Found:
     protocol = subject.protocol
     statistics = {"ordinary": protocol.analysis.statistic} | (
-        {} if protocol.outcome.is_normal else {"fisher": "successes"}
+        {"fisher": "successes"} if "successes" in protocol.outcome.statistics else {}
     )
     for name in ["fisher"] if statistics["ordinary"] == "successes" else statistics:
         p_value = float(ordinary_p_value(protocol, *subject.sums, statistics[name])[0])

@@ -12,10 +12,10 @@ from trialalloc.live.charter import Charter
 from trialalloc.live.history import History
 from trialalloc.live.participant import Participant
 from trialalloc.live.state import Fold
+from trialalloc.simulation.engine.recorded import Rerun
+from trialalloc.simulation.engine.tape import blank_tape
 from trialalloc.simulation.rerandomisation import Stage, as_rerun
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.tape import blank_tape
-from trialalloc.simulation.worlds import RERUN, taped
 
 
 def _allocation_terms(charter: Charter) -> object:
@@ -63,7 +63,7 @@ class Staging:
         if self._last_charter.sequence != self._charter.sequence:  # amended since it stopped
             self._charter, self._runner = Charter.of(self._last_charter), None
         last = self._stages[-1]
-        values = last.world.tape.rows["value"]
+        values = last.source.tape.rows["value"]
         if last.runner is not self._runner or not np.array_equal(
             values, analysed[:size], equal_nan=True
         ):
@@ -94,7 +94,7 @@ class Staging:
             tape.available[row, list(map(protocol.arms.index, barred))] = False
 
     def _cut(self, size: int, even_if_empty: bool = False) -> None:
-        resumed = self._stages[-1].world.size if self._stages else 0
+        resumed = self._stages[-1].source.size if self._stages else 0
         if size == resumed and not even_if_empty:
             return
         whole, protocol = self._tape, self._current().design.protocol
@@ -108,10 +108,9 @@ class Staging:
             arrivals=whole.arrivals[:size],
             levels=self._levels(size),
             available=np.ascontiguousarray(available[: size * (not available.all())]),
-            resumed=resumed,
         )
         self._stages.append(
-            Stage(self._current(), taped(protocol, RERUN, tape)._replace(size=size))
+            Stage(self._current(), Rerun(size=size, tape=tape, arms=len(protocol.arms)))
         )
 
     def _levels(self, size: int) -> Any:

@@ -1,13 +1,9 @@
 """A trial as the analysis needs it: who had what, with what chances, and how to run it again."""
 
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
 
 from trialalloc.arrays import Floats, Integers
 from trialalloc.protocol import Protocol, Tally
-from trialalloc.records.table import tally_of
 from trialalloc.simulation.rerandomisation import Stage
 
 
@@ -32,7 +28,7 @@ class Subject:
     floor: float = 0.0  # that the design keeps under each chance; 1 if its policy needs none
 
     def run_by(self, stages: list[Stage], has_looked: bool = False) -> "Subject":
-        designs, tapes = [s.runner.design for s in stages], [s.world.tape for s in stages]
+        designs, tapes = [s.runner.design for s in stages], [s.source.tape for s in stages]
         adaptive = not all(design.prepared.ignores_outcomes for design in designs)
         policies = {repr((d.protocol.policy, d.protocol.arms, d.protocol.dropped)) for d in designs}
         is_varied = len(policies) > 1 or any(
@@ -61,18 +57,11 @@ class Subject:
 
     @property
     def recorded(self) -> dict[str, Tally]:
-        is_normal, arms = self.protocol.outcome.is_normal, enumerate(self.protocol.arms)
-        return {arm: tally_of(self.values[self.arms == k], is_normal) for k, arm in arms}
+        outcome, arms = self.protocol.outcome, enumerate(self.protocol.arms)
+        return {arm: outcome.tally_of(self.values[self.arms == k]) for k, arm in arms}
 
     @property
-    def sums(self) -> tuple[Any, Any, Any]:
-        """[arm, 1]: known outcomes, their totals as a policy sees them, and any spreads."""
-        known, count = ~np.isnan(self.values), len(self.protocol.arms)
-        arms, values = self.arms[known], self.protocol.outcome.sign * self.values[known]
-        observed, totals = np.bincount(arms, None, count), np.bincount(arms, values, count)
-        spreads = np.bincount(arms, (values - (totals / observed.clip(1))[arms]) ** 2, count)
-        return (
-            observed[:, None],
-            totals[:, None],
-            spreads[:, None] if self.protocol.outcome.is_normal else None,
-        )
+    def sums(self) -> tuple[Floats, Floats]:
+        """The `observed` and the `sums`, as for one run."""
+        outcome = self.protocol.outcome
+        return outcome.sums_of(self.arms, outcome.flip(self.values), len(self.protocol.arms))

@@ -55,7 +55,7 @@ def _source(test: Test) -> str:
 def estimate_rows(analysis: Analysis) -> list[dict[str, str]]:
     control = analysis.protocol.arms[analysis.protocol.control_number]
     rows: dict[str, dict[str, Any]] = defaultdict(dict)
-    form = ".4g" if analysis.protocol.outcome.is_normal else ".3f"
+    form = analysis.protocol.outcome.number_format
     for method, found in analysis.estimates.items():
         for arm, figure in found.arms.items():
             rows[arm][method] = _figure(figure, form)

@@ -13,8 +13,8 @@ from trialalloc.cli.output import paragraph, records, table
 
 
 def show_simulation(simulation: trialalloc.Simulation) -> None:
-    exact, is_normal = simulation.runs is None, simulation.results[0].successes is None
-    measure, count = "mean" if is_normal else "successes", len(simulation.scenarios)
+    exact, is_measured = simulation.runs is None, simulation.results[0].successes is None
+    measure, count = "mean" if is_measured else "successes", len(simulation.scenarios)
     columns = {measure: measure, "rejects": "rejection", "type I error": "type_i_error"}
     click.echo(
         "Exact results." if exact else f"{simulation.runs:,} runs with seed {simulation.seed}."

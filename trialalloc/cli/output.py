@@ -11,7 +11,7 @@ import click
 
 import trialalloc
 from trialalloc.documents import to_json
-from trialalloc.files import plain_file, replacing
+from trialalloc.files import is_address, plain_file, replacing
 
 Value = TypeVar("Value")
 
@@ -42,7 +42,7 @@ def confirmed(yes: bool, as_json: bool) -> bool:
 
 def require_writable(file: str | None, *suffixes: str, unless: str | None = None) -> None:
     """Refuse before the work, not after it. The input, `unless`, is never replaced."""
-    if file:
+    if file and is_address(file):
         plain_file(file)
     if file and unless and Path(file).resolve() == Path(unless).resolve():
         raise click.ClickException(f"{file} is the file being read. Write to another.")

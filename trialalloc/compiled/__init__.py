@@ -4,10 +4,13 @@ Only this package may touch numba's internals. numba itself is imported when a k
 used, so that a command which only reads a plugin's declarations does not wait for it.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from trialalloc.compiled.lazy import Kernel, LinkedKernel
+from trialalloc.compiled.lazy import Bound, Kernel, LinkedKernel, unowned
+
+__all__ = ["Bound", "unowned"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,12 +46,26 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, boundscheck=False, _nrt=False, fastmath={"reassoc"})
 
 
-def shared_source(function: Function) -> Function:
-    """Plain Python when Python calls it, and compiled into a compiled caller. Code that calls a
-    policy needs this, since the policy may be either."""
-    from numba.extending import register_jitable
+def array_kernel(function: Function) -> Function:
+    """Compile loops over runs. With no bounds checks they can be vectorised, but a slip can crash
+    the process. The function must make no array."""
+    return leaf_kernel(function)
 
-    return register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+def adapter_for(adapted: Callable[..., Any], adapter: Function) -> Function:
+    """Compile a closure that calls the kernel `adapted`, and cache it under a name of its own."""
+    adapter.__qualname__ = f"{adapter.__name__}.{adapted.__module__}.{adapted.__qualname__}"
+    return leaf_kernel(adapter)
+
+
+def is_compiled(function: object) -> bool:
+    """Whether it is a kernel, or was given straight to numba."""
+    return hasattr(function, "py_func")
+
+
+def is_compilation_error(error: BaseException) -> bool:
+    errors = sys.modules.get("numba.core.errors")
+    return errors is not None and isinstance(error, errors.NumbaError)
 
 
 def linked(function: Callable[..., Any], signature: str) -> LinkedKernel:
@@ -58,18 +75,6 @@ def linked(function: Callable[..., Any], signature: str) -> LinkedKernel:
     solver that would cost several seconds at each level of a policy's calls.
     """
     return LinkedKernel(cast(Kernel, function), signature)
-
-
-def dispatcher_of(function: Any) -> Any:
-    """Return numba's own object for a kernel. Anything else is returned as it is."""
-    return function.dispatcher if isinstance(function, Kernel) else function
-
-
-def address_of(function: Any, signature: Any) -> int:
-    """Return the address of the function's machine code, for another kernel to call."""
-    from trialalloc.compiled.linking import entry_address
-
-    return entry_address(dispatcher_of(function), signature)
 
 
 def _compile(function: Function, **options: Any) -> Function:

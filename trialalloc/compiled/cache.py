@@ -84,12 +84,22 @@ class MachineCodeCache:
         return [parent / "__pycache__", Path(AppDirs("numba", False).user_cache_dir) / own_name]
 
     def _file(self, signature: Any, generator: Any) -> str:
-        target = short_digest(repr((signature, generator.magic_tuple())))
+        target = short_digest(repr((_described(signature), generator.magic_tuple())))
         return f"{self._name}.{self._fingerprint}.{target}.nbc"
 
     @cached_property
     def _fingerprint(self) -> str:
         return short_digest(numba.__version__ + fingerprint(self._kernel))
+
+
+def _described(kind: Any) -> object:
+    """numba's own name for a named tuple's type leaves out its module and its fields."""
+    if isinstance(kind, numba.types.BaseNamedTuple):
+        named: Any = kind
+        return named.instance_class.__module__, kind.name, named.fields, _described(named.types)
+    if isinstance(kind, tuple):
+        return [_described(each) for each in kind]
+    return repr(kind)
 
 
 def _checked_content(file: Path) -> bytes | None:

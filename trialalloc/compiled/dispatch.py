@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numba
+from numba.core.registry import cpu_target
 
 from trialalloc.compiled.cache import MachineCodeCache
 from trialalloc.compiled.lazy import Kernel
@@ -28,3 +29,8 @@ def require_compiler() -> None:
 def _for_any_value(template_for: Any, arguments: Any, keywords: Any) -> Any:
     """numba would compile a function again for each constant that a caller passes to it."""
     return template_for(tuple(map(numba.types.unliteral, arguments)), keywords)
+
+
+def type_of_intrinsic(intrinsic: Any) -> Any:
+    cpu_target.typing_context.refresh()
+    return cpu_target.typing_context.resolve_value_type(intrinsic)

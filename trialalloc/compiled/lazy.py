@@ -28,10 +28,32 @@ class Kernel:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.dispatcher(*arguments, **keywords)
 
-    def compile(self, signature: Any) -> Callable[..., Any]:
-        """Return the machine code for these types, which is called with no checks on them."""
-        entry: Callable[..., Any] = self.dispatcher.compile(signature)
-        return entry
+
+class Bound(functools.partial[Any]):
+    """A function with all its arguments. A kernel's types are worked out once, not at each call."""
+
+    def __new__(cls, function: Callable[..., Any], *arguments: Any) -> "Bound":
+        if hasattr(function, "py_func"):
+            dispatcher: Any = getattr(function, "dispatcher", function)
+            function = dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments)))
+        return super().__new__(cls, function, *arguments)
+
+
+class _Unowned:
+    """`unowned(value, width)` is an array, or a tuple of them, whose references go uncounted. It is
+    valid while the original is alive. Any `width` fixes the array's length as it is compiled."""
+
+    @property
+    def _numba_type_(self) -> Any:
+        from trialalloc.compiled import dispatch, ownership
+
+        return dispatch.type_of_intrinsic(ownership.unowned)
+
+    def __call__(self, value: Any, width: tuple[int, ...]) -> Any:
+        return value
+
+
+unowned = _Unowned()
 
 
 class LinkedKernel:

@@ -5,9 +5,9 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba.core import cgutils, sigutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from trialalloc.compiled.dispatch import type_of_intrinsic
 from trialalloc.compiled.lazy import LinkedKernel
 
 
@@ -36,8 +36,7 @@ class Link:
 
     def call_type(self) -> Any:
         self._publish()
-        cpu_target.typing_context.refresh()
-        return cpu_target.typing_context.resolve_value_type(self._call)
+        return type_of_intrinsic(self._call)
 
     def _publish(self) -> None:
         binding.add_symbol(self._symbol, ctypes.addressof(self._cell))

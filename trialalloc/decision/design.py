@@ -3,38 +3,41 @@
 import functools
 import inspect
 import json
+import math
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numba.core.errors import NumbaError
-from numba.extending import is_jitted
 
-from trialalloc.arrays import Floats
-from trialalloc.compiled import dispatcher_of, leaf_kernel
-from trialalloc.decision import passing
-from trialalloc.decision.looks import looks_of
+from trialalloc.arrays import Floats, Integers, read_only
+from trialalloc.compiled import is_compilation_error
+from trialalloc.decision.looks import take_looks
 from trialalloc.decision.registry import installed_policy
 from trialalloc.decision.revisions import latest_rules
-from trialalloc.decision.step import NOT_A_DISTRIBUTION, NOT_A_VERDICT, Rules
+from trialalloc.decision.step import SUMS
 from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
-from trialalloc.policy import Advice, Fact, Policy, Settings, View
-from trialalloc.policy.view import ARM
+from trialalloc.policy import Policy, Prepared, Settings
+from trialalloc.policy.contract import settings_as_constants
 from trialalloc.protocol import Protocol, refuse_unknown_keys, validated
 from trialalloc.text import quoted
 
-
-@leaf_kernel
-def _observe_nothing(fact: Fact, constants: Floats, memory: Floats) -> None:
-    return None
+Number = TypeVar("Number", int, Integers)
 
 
-def _settings(policy: Policy, given: dict[str, Any]) -> Settings:
-    refuse_unknown_keys(given, policy.settings.model_fields, "In policy: ")
-    as_stored = json.dumps(given, default=str)
-    return validated(lambda: policy.settings.model_validate_json(as_stored), "policy")
+class Rules(NamedTuple):
+    burn_in: int
+    update_every: int
+    floor: float
+    ceiling: float
+    control: int
+    control_share: float
+
+    def within_batch(self, number: Number) -> Any:
+        """Whether this participant is decided on the counts that the one before was."""
+        place = number - 1 - self.burn_in
+        return (place > 0) & (place % self.update_every != 0)
 
 
 class Design:
@@ -42,30 +45,17 @@ class Design:
         self, protocol: Protocol, policy: Policy | None = None, rules_revision: int | None = None
     ) -> None:
         """By default, the policy and the core's rules are each at their latest revision."""
-        self.rules_revision = rules_revision or latest_rules()
         self.policy = policy = policy or installed_policy(protocol.policy.name)
-        if protocol.outcome.type not in policy.outcomes:
-            raise InvalidInputError(
-                f"The policy {quoted(policy.name)} cannot use a {protocol.outcome.type} outcome."
-            )
-        accepted = policy.accepted_guardrails
-        if refused := [name for name in protocol.guardrails.in_force() if name not in accepted]:
-            raise InvalidInputError(
-                f"{' and '.join(refused)} would corrupt the policy {quoted(policy.name)}, which "
-                f"takes {' and '.join(accepted) or 'no guardrail but min_probability = 0'}."
-            )
+        self.rules_revision = rules_revision or latest_rules()
+        _require_suited(policy, protocol)
         with self.blaming_policy():
             # With its defaults written out, a protocol means the same under a later plugin.
             given = _settings(policy, protocol.policy.settings)
             stored = given.defaults_for(protocol) | given.model_dump(mode="json", exclude_none=True)
             self.protocol = protocol.replace(policy={"name": policy.name, **stored})
             self.settings = _settings(policy, stored)
-            self.prepared = policy.prepare(self.settings, self.protocol)
-            self.constants = np.array(self.prepared.constants, dtype=np.float64).ravel()
-            if policy.counts_only and (self.prepared.memory or self.prepared.uniforms):
-                raise ValueError("a counts-only policy can have no memory and no uniforms")
-            if self.prepared.update_every > 1 and not policy.counts_only:
-                raise ValueError("only a counts-only policy can ask for batches")
+            self.prepared = _prepared(policy, self.settings, self.protocol)
+            self.constants = _as_constants(self.prepared.constants)
         guardrails = protocol.guardrails
         self.rules = Rules(
             burn_in=guardrails.burn_in,
@@ -74,17 +64,24 @@ class Design:
             ceiling=float(guardrails.max_probability),
             control=protocol.control_number,
             control_share=float(guardrails.control_share),
-            width=passing.width_of(len(protocol.arms)),
         )
-        self.decide_type = passing.decide_type(self.rules.width)
-        looks_of(self.protocol)  # refuses priors that the stopping rules cannot use
         stated = self.prepared.deterministic
         self.deterministic = policy.deterministic if stated is None else stated
-        self.decide = dispatcher_of(policy.decide)
-        self.observe = dispatcher_of(policy.observe or _observe_nothing)
-        self.is_compiled = is_jitted(self.decide) and is_jitted(self.observe)
-        if not self.is_compiled:  # where numba's types cannot keep it from being written
-            self.constants.flags.writeable = False
+        self.count_rows = SUMS + len(set(protocol.outcome.sum_rows.values()))
+        self.strata = math.prod(protocol.stratum_shape(guardrails.adapt_within))
+        self.has_memory = self.prepared.memory > 0 and policy.observe is not None
+        if protocol.stopping:
+            self.try_a_look(runs=0)
+
+    def margins_shape(self, is_live: bool = False) -> tuple[int, int, int]:
+        """A counts-only policy never reads them, so a simulation does not keep them for it."""
+        factors = self.protocol.factors if is_live or not self.policy.counts_only else {}
+        return len(factors), max(map(len, factors.values()), default=0), len(self.protocol.arms)
+
+    def try_a_look(self, runs: int) -> None:
+        """Refuse priors that the stopping rules cannot use. With a run, compile the rules too."""
+        counts = np.zeros((self.count_rows, len(self.protocol.arms), runs))
+        take_looks(self.protocol, counts[0], counts[SUMS:], counts[0] == 0)
 
     def check_fit_for_live_use(self) -> None:
         if self.protocol.blinded and self.deterministic and not self.rules.floor:
@@ -103,25 +100,14 @@ class Design:
                 "0 is allowed, and goes on the record."
             )
 
-    def workspace(self, warm: bool = False) -> tuple[View, Advice, Floats]:
-        """Fresh arrays for the step: an empty trial's view, advice, and final probabilities.
-        A `warm` one is for a great many decisions."""
-        count, factors = len(self.protocol.arms), self.protocol.factors
-        arms = np.zeros(count, ARM).view(np.recarray)
-        arms["available"] = self.protocol.open_arms
-        most_levels = max(map(len, factors.values()), default=0)
-        view = View(
-            number=1,
-            arms=arms,
-            levels=np.zeros(len(factors), np.int64),
-            margins=np.zeros((len(factors), most_levels, count), np.int64),
-            uniforms=np.zeros(len(self.prepared.uniforms)),
-            constants=self.constants,
-            memory=np.zeros(self.prepared.memory),
-            scratch=self._warm_scratch.copy() if warm else np.zeros(self.prepared.scratch),
-            explain=False,
+    def scratch(self, runs: int, warm: bool = False) -> Floats:
+        """Return a policy's cache, by [run, number]. A `warm` one is for a great many decisions."""
+        rows = runs if self.prepared.scratch_follows_trial else 1
+        return (
+            np.tile(self._warm_scratch, (rows, 1))
+            if warm
+            else np.zeros((rows, self.prepared.scratch))
         )
-        return view, Advice(np.zeros(count), np.full(count, np.nan)), np.zeros(count)
 
     @functools.cached_property
     def _warm_scratch(self) -> Floats:
@@ -131,16 +117,6 @@ class Design:
                 self.prepared.warm_up(scratch)
         return scratch
 
-    def driver(self, function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-        """`function` compiled for these types, or its source if the policy is plain Python."""
-        if not self.is_compiled:
-            return function.py_func  # type: ignore[no-any-return]
-        kernels: Any = (self.decide, self.decide_type), (self.observe, passing.OBSERVE)
-        with self.blaming_policy():
-            for compiled, kind in kernels:
-                compiled.compile(kind.signature)
-        return function.compile(arguments)  # type: ignore[no-any-return]
-
     @contextmanager
     def blaming_policy(self) -> Iterator[None]:
         name = quoted(self.policy.name)
@@ -148,29 +124,57 @@ class Design:
             yield
         except TrialallocError:
             raise
-        except NumbaError as error:
-            raise PolicyError(
-                f"numba cannot compile the policy {name}. Without @kernel it would run as plain "
-                f"Python.\n{error}"
-            ) from error
         except (Exception, SystemExit) as error:
-            source = getattr(inspect.getmodule(self.policy.decide), "__file__", None)
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == source]
-            place = f" (in {frames[-1].name}, {source}, line {frames[-1].lineno})" if frames else ""
-            if isinstance(error, IndexError) and not frames:  # compiled code cannot say where
-                place = (
-                    ". Check the sizes of its memory and scratch, or take @kernel off to see where."
-                )
+            if is_compilation_error(error):
+                raise PolicyError(
+                    f"numba cannot compile the policy {name}. Without @kernel it would run as "
+                    f"plain Python.\n{error}"
+                ) from error
             raise PolicyError(
-                f"The policy {name} raised {type(error).__name__}: {error}{place}"
+                f"The policy {name} raised {type(error).__name__}: {error}{self._place_of(error)}"
             ) from error
 
-    def check_verdict(self, verdict: int, advice: Advice) -> None:
-        name = quoted(self.policy.name)
-        if verdict == NOT_A_VERDICT:
-            raise PolicyError(f"The policy {name} did not return ALLOCATE, WAIT or STOP.")
-        if verdict == NOT_A_DISTRIBUTION:
-            raise PolicyError(
-                f"The policy {name} gave {advice.probabilities.tolist()}, "
-                "which is not a probability distribution over the available arms."
-            )
+    def _place_of(self, error: BaseException) -> str:
+        module = inspect.getmodule(self.policy.decide or self.policy.decide_many)
+        source = getattr(module, "__file__", None)
+        if frames := [f for f in traceback.extract_tb(error.__traceback__) if f.filename == source]:
+            return f" (in {frames[-1].name}, {source}, line {frames[-1].lineno})"
+        if isinstance(error, IndexError):  # Compiled code cannot say where.
+            return ". Check the sizes of its memory and scratch, or take @kernel off to see where."
+        return ""
+
+
+def _require_suited(policy: Policy, protocol: Protocol) -> None:
+    outcome, name = protocol.outcome, quoted(policy.name)
+    if not {outcome.type, outcome.seen_as} & set(policy.outcomes):
+        raise InvalidInputError(f"The policy {name} cannot use a {outcome.type} outcome.")
+    accepted = policy.accepted_guardrails
+    if refused := [each for each in protocol.guardrails.in_force() if each not in accepted]:
+        raise InvalidInputError(
+            f"{' and '.join(refused)} would corrupt the policy {name}, which "
+            f"takes {' and '.join(accepted) or 'no guardrail but min_probability = 0'}."
+        )
+
+
+def _settings(policy: Policy, given: dict[str, Any]) -> Settings:
+    refuse_unknown_keys(given, policy.settings.model_fields, "In policy: ")
+    as_stored = json.dumps(given, default=str)
+    return validated(lambda: policy.settings.model_validate_json(as_stored), "policy")
+
+
+def _prepared(policy: Policy, settings: Settings, protocol: Protocol) -> Prepared:
+    if policy.prepare is None:
+        return settings_as_constants(settings, by_name=policy.decide_many is not None)
+    prepared = policy.prepare(settings, protocol)
+    if policy.counts_only and (prepared.memory or prepared.uniforms):
+        raise ValueError("a counts-only policy can have no memory and no uniforms")
+    if prepared.update_every > 1 and not policy.counts_only:
+        raise ValueError("only a counts-only policy can ask for batches")
+    return prepared
+
+
+def _as_constants(given: Any) -> Any:
+    """A named tuple or a record is passed on as it is. Anything else is a list of numbers."""
+    if hasattr(given, "_fields") or isinstance(given, np.record):
+        return given
+    return read_only(np.array(given, dtype=np.float64).ravel())

@@ -1,159 +1,148 @@
-"""One interim look: the protocol's stopping rules, for live trials and simulations alike."""
+"""One interim look: the protocol's stopping rules, for a live trial and for many runs alike."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trialalloc.arrays import Floats, Integers
+from trialalloc.arrays import Bools, Floats, Integers
 from trialalloc.compiled import leaf_kernel
-from trialalloc.errors import InvalidInputError
-from trialalloc.index.priors import Beta
-from trialalloc.policy.normal import LEAST_OUTCOMES
-from trialalloc.policy.view import ARM
 from trialalloc.protocol import Protocol
 from trialalloc.statistics.margins import chance_within
 
 ENDINGS = ("superiority", "inferiority", "futility", "equivalence")
 SUPERIORITY, INFERIORITY, FUTILITY, EQUIVALENCE = range(4)
 GO_ON = -1
-LEAST_PARAMETER = 0.5
 
 
-class Looks(NamedTuple):
-    """A protocol's rules, and room to apply them in."""
+class Findings(NamedTuple):
+    """Each array is by run."""
 
-    schedule: Integers
+    endings: Integers  # a place in ENDINGS, or GO_ON
+    winners: Integers  # the superior arm, or -1
+    kept: Bools  # [run, arm]
+    chances: Floats  # [run, ending, arm]: the probability that each rule was judged on; or NaN
+
+
+class _Look(NamedTuple):
+    """A protocol's rules, and one run's part of the arrays."""
+
     thresholds: Floats  # by ending; NaN for a rule that is not in force
     margins: Floats  # by ending
     control: int  # -1 if the arms are compared with the best of the others
-    is_normal: bool
-    sd: float  # 0 if it is not known
-    priors: Floats  # [arm, 2]
-    arms: Any  # the caller fills in `observed`, `total`, `spread` and `available`
-    posteriors: Floats
-    others: Any
-    chances: Floats  # [ending, arm]: the probability that each rule was judged on
+    is_beta: bool
+    posteriors: Floats  # [arm, 2]
+    available: Bools
+    others: Bools
+    chances: Floats
 
 
-def looks_of(protocol: Protocol) -> Looks:
-    rules, kind, count = protocol.stopping, protocol.outcome, len(protocol.arms)
-    priors: Any = protocol.normal_priors
-    if rules and not kind.is_normal:
-        priors = [_parameters(prior) for prior in protocol.priors]
-    return Looks(
-        schedule=np.array(rules.schedule(protocol.size) if rules else [], np.int64),
-        thresholds=np.array([getattr(rules, name, None) for name in ENDINGS], np.float64),
-        margins=np.array([getattr(rules, f"{name}_margin", None) for name in ENDINGS], np.float64),
-        control=protocol.control_number if rules and rules.against == "control" else -1,
-        is_normal=kind.is_normal,
-        sd=float(kind.sd or 0),
-        priors=np.array(priors, np.float64),
-        arms=np.zeros(count, ARM).view(np.recarray),
-        posteriors=np.zeros((count, 2)),
-        others=np.zeros(count, np.bool_),
-        chances=np.zeros((len(ENDINGS), count)),
+def take_looks(protocol: Protocol, observed: Floats, sums: Floats, available: Bools) -> Findings:
+    """Apply the rules to each run, whose arrays are as `OutcomeType` describes."""
+    rules, (arms, runs) = protocol.stopping, observed.shape
+    assert rules is not None
+    family, parameters, known = protocol.outcome.posteriors(
+        protocol.arm_priors, observed, sums, available
     )
-
-
-def _parameters(prior: object) -> tuple[float, float]:
-    plain = isinstance(prior, Beta) and (prior.low, prior.high) == (0, 1)
-    if not (isinstance(prior, Beta) and plain and min(prior.alpha, prior.beta) >= LEAST_PARAMETER):
-        raise InvalidInputError(
-            f"Stopping rules need plain Beta priors, with parameters of {LEAST_PARAMETER} or more."
+    found = Findings(
+        endings=np.full(runs, GO_ON),
+        winners=np.full(runs, -1),
+        kept=available.T.copy(),
+        chances=np.full((runs, len(ENDINGS), arms), np.nan),
+    )
+    if runs:
+        _judge_each(
+            np.array([getattr(rules, name) for name in ENDINGS], np.float64),
+            np.array([getattr(rules, f"{name}_margin", None) for name in ENDINGS], np.float64),
+            protocol.control_number if rules.against == "control" else -1,
+            family == "beta",
+            np.ascontiguousarray(parameters.T),
+            np.ascontiguousarray(known),
+            np.zeros(arms, np.bool_),
+            found,
         )
-    return prior.alpha, prior.beta
+    return found
 
 
 @leaf_kernel
-def take_look(looks: Looks) -> tuple[int, int]:
-    """Mark dropped arms unavailable. Returns the ending or GO_ON, and the superior arm or -1."""
-    looks.chances.fill(math.nan)
-    if not _fill_posteriors(looks):
-        return GO_ON, -1
-    return _against_best(looks) if looks.control < 0 else _against_control(looks)
+def _judge_each(
+    thresholds: Floats,
+    margins: Floats,
+    control: int,
+    is_beta: bool,
+    posteriors: Floats,
+    known: Bools,
+    others: Any,
+    found: Findings,
+) -> None:
+    for run in range(len(known)):
+        if known[run]:
+            own = posteriors[run], found.kept[run], others, found.chances[run]
+            look = _Look(thresholds, margins, control, is_beta, *own)
+            verdict = _against_best(look) if control < 0 else _against_control(look)
+            found.endings[run], found.winners[run] = verdict
 
 
 @leaf_kernel
-def _against_best(looks: Looks) -> tuple[int, int]:
-    arms, chances, left, leader = looks.arms, looks.chances, 0, -1
+def _against_best(look: _Look) -> tuple[int, int]:
+    available, chances, left, leader = look.available, look.chances, 0, -1
     while True:  # dropping an arm raises the others' chances, so they are computed again
         left, leader, worst = 0, -1, -1
-        for k in range(len(arms)):
-            looks.others[k] = arms[k].available
-        for k in range(len(arms)):
-            if arms[k].available:
-                best = chances[SUPERIORITY, k] = _chance(looks, k, -math.inf, 0.0)
+        for k in range(len(available)):
+            look.others[k] = available[k]
+        for k in range(len(available)):
+            if available[k]:
+                best = chances[SUPERIORITY, k] = _chance(look, k, -math.inf, 0.0)
                 leader = k if left == 0 or best > chances[SUPERIORITY, leader] else leader
                 worst = k if left == 0 or best < chances[SUPERIORITY, worst] else worst
                 left += 1
         lowest = chances[SUPERIORITY, worst]
         # Arms that tie go together, unless that would leave none.
-        if not lowest < min(looks.thresholds[INFERIORITY], chances[SUPERIORITY, leader] - 1e-9):
+        if not lowest < min(look.thresholds[INFERIORITY], chances[SUPERIORITY, leader] - 1e-9):
             break
-        for k in range(len(arms)):
-            arms[k].available &= not chances[SUPERIORITY, k] <= lowest + 1e-9
-    if left == 1 or chances[SUPERIORITY, leader] > looks.thresholds[SUPERIORITY]:
+        for k in range(len(available)):
+            available[k] &= not chances[SUPERIORITY, k] <= lowest + 1e-9
+    if left == 1 or chances[SUPERIORITY, leader] > look.thresholds[SUPERIORITY]:
         return SUPERIORITY, leader
     for rule in (EQUIVALENCE, FUTILITY):
-        margin, total = looks.margins[rule], 0.0
+        margin, total = look.margins[rule], 0.0
         if margin > 0:
             low, high = (0.0, margin) if rule == EQUIVALENCE else (-math.inf, -margin)
-            for k in range(len(arms)):
-                total += _chance(looks, k, low, high) if arms[k].available else 0.0
-            for k in range(len(arms)):
+            for k in range(len(available)):
+                total += _chance(look, k, low, high) if available[k] else 0.0
+            for k in range(len(available)):
                 chances[rule, k] = total if rule == EQUIVALENCE else 1 - total
-            if chances[rule, 0] > looks.thresholds[rule]:
+            if chances[rule, 0] > look.thresholds[rule]:
                 return rule, -1
     return GO_ON, -1
 
 
 @leaf_kernel
-def _against_control(looks: Looks) -> tuple[int, int]:
-    arms, chances, margins = looks.arms, looks.chances, looks.margins
+def _against_control(look: _Look) -> tuple[int, int]:
+    available, chances, margins = look.available, look.chances, look.margins
     winner, ending, left = -1, INFERIORITY, 0
-    for k in range(len(arms)):
-        looks.others[k] = k == looks.control
-    for k in range(len(arms)):
-        if k == looks.control or not arms[k].available:
+    for k in range(len(available)):
+        look.others[k] = k == look.control
+    for k in range(len(available)):
+        if k == look.control or not available[k]:
             continue
-        better = chances[SUPERIORITY, k] = _chance(looks, k, -math.inf, 0.0)
+        better = chances[SUPERIORITY, k] = _chance(look, k, -math.inf, 0.0)
         if margins[FUTILITY] > 0:
-            chances[FUTILITY, k] = 1 - _chance(looks, k, -math.inf, -margins[FUTILITY])
+            chances[FUTILITY, k] = 1 - _chance(look, k, -math.inf, -margins[FUTILITY])
         if margins[EQUIVALENCE] > 0:
-            chances[EQUIVALENCE, k] = _chance(looks, k, -margins[EQUIVALENCE], margins[EQUIVALENCE])
-        if better > looks.thresholds[SUPERIORITY]:
+            chances[EQUIVALENCE, k] = _chance(look, k, -margins[EQUIVALENCE], margins[EQUIVALENCE])
+        if better > look.thresholds[SUPERIORITY]:
             winner = k if winner < 0 or better > chances[SUPERIORITY, winner] else winner
-        elif better < looks.thresholds[INFERIORITY]:
-            arms[k].available = False
-        elif chances[EQUIVALENCE, k] > looks.thresholds[EQUIVALENCE]:
-            arms[k].available, ending = False, EQUIVALENCE
-        elif chances[FUTILITY, k] > looks.thresholds[FUTILITY]:
-            arms[k].available, ending = False, max(ending, FUTILITY)
-        left += arms[k].available
+        elif better < look.thresholds[INFERIORITY]:
+            available[k] = False
+        elif chances[EQUIVALENCE, k] > look.thresholds[EQUIVALENCE]:
+            available[k], ending = False, EQUIVALENCE
+        elif chances[FUTILITY, k] > look.thresholds[FUTILITY]:
+            available[k], ending = False, max(ending, FUTILITY)
+        left += available[k]
     return (SUPERIORITY, winner) if winner >= 0 else (GO_ON if left else ending, -1)
 
 
 @leaf_kernel
-def _chance(looks: Looks, arm: int, low: float, high: float) -> float:
-    return chance_within(looks.posteriors, looks.is_normal, arm, looks.others, low, high)
-
-
-@leaf_kernel
-def _fill_posteriors(looks: Looks) -> bool:
-    """False if too little is known of a normal outcome for every arm to have one."""
-    spread, freedom = 0.0, 0
-    for arm in looks.arms:
-        spread, freedom = spread + arm.spread, freedom + max(arm.observed - 1, 0)
-    sd = looks.sd or math.sqrt(spread / max(freedom, 1))
-    for k in range(len(looks.arms)):
-        arm, first, second = looks.arms[k], looks.priors[k, 0], looks.priors[k, 1]
-        if not looks.is_normal:
-            first, second = first + arm.total, second + arm.observed - arm.total
-        elif arm.available:
-            weight = second + arm.observed
-            if sd == 0 or weight == 0 or (looks.sd == 0 and arm.observed < LEAST_OUTCOMES):
-                return False
-            first, second = (first * second + arm.total) / weight, sd / math.sqrt(weight)
-        looks.posteriors[k, 0], looks.posteriors[k, 1] = first, second
-    return True
+def _chance(look: _Look, arm: int, low: float, high: float) -> float:
+    return chance_within(look.posteriors, look.is_beta, arm, look.others, low, high)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 
 from trialalloc.errors import PolicyError
-from trialalloc.plugging import manager_of
-from trialalloc.policy import Policy, hooks
+from trialalloc.hookspecs import PolicyHooks, manager_of
+from trialalloc.policy import Policy
 from trialalloc.text import fold, match, quoted, suggestion
 
 GROUP = "trialalloc"
@@ -90,7 +90,7 @@ def _registry(entries: Iterable[EntryPoint]) -> Registry:
 
 
 def _policies_of(plugin: object) -> list[Policy]:
-    manager = manager_of(plugin, hooks)
+    manager = manager_of(plugin, PolicyHooks)
     policies: list[Policy] = []
     manager.hook.register_policies(register=policies.append)
     for policy in policies:

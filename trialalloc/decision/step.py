@@ -1,123 +1,174 @@
-"""The decision step. Live trials, verification, simulation and replay all run this one source."""
+"""The decision step, over arrays of runs. A live trial is the same step with one run."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from trialalloc.arrays import Floats
-from trialalloc.compiled import shared_source
-from trialalloc.decision.passing import Width
-from trialalloc.policy import ALLOCATE, STOP, WAIT, Advice, View
+import numpy as np
 
-NOT_A_VERDICT = -1
-NOT_A_DISTRIBUTION = -2
+from trialalloc.arrays import Bools, Floats, Integers, read_only
+from trialalloc.compiled import Bound
+from trialalloc.decision import guardrails
+from trialalloc.decision.lifting import Facts, lift_decide, lift_observe, room_for
+from trialalloc.errors import PolicyError
+from trialalloc.policy import ALLOCATE, STOP, WAIT
+from trialalloc.policy.view import ManyAdvice, ManyView, width_of
+from trialalloc.text import quoted
 
+if TYPE_CHECKING:
+    from trialalloc.decision.design import Design
 
-class Rules(NamedTuple):
-    burn_in: int
-    update_every: int
-    floor: float
-    ceiling: float
-    control: int
-    control_share: float
-    width: Width
-
-
-@shared_source
-def within_batch(rules: Rules, number: int) -> bool:
-    """Whether this participant is decided on the counts that the one before was."""
-    place = number - 1 - rules.burn_in
-    return rules.update_every > 1 and place > 0 and place % rules.update_every != 0
+# The rows of an array of counts, which is [row, arm, run]. The outcome type's sums follow.
+ALLOCATED, OBSERVED, PENDING, MISSING, SUMS = range(5)
 
 
-@shared_source
-def step(
-    decide: Callable[[View, Advice], int], rules: Rules, view: View, advice: Advice, final: Floats
-) -> int:
-    """Fill `advice` from the policy, and `final` with its probabilities after the guardrails.
+class Step:
+    """Fill in what is known, call `decide`, and read `final`."""
 
-    `view` and `advice` come from `by_reference`.
-    """
-    arms, proposed = view.arms, advice.probabilities
-    if view.number <= rules.burn_in:
-        _burn_in(rules.burn_in, view, final)
-        return ALLOCATE
-    for k in range(len(arms)):
-        proposed[k] = 0.0
-    verdict = decide(view, advice)
-    if verdict == WAIT:
-        return WAIT
-    if verdict != ALLOCATE and verdict != STOP:
-        return NOT_A_VERDICT
-    total, available = 0.0, 0
-    for k in range(len(arms)):
-        total += proposed[k]
-        available += arms[k].available
-        if proposed[k] < 0 or (not arms[k].available and proposed[k] > 0):
-            return NOT_A_DISTRIBUTION
-    if not abs(total - 1) <= 1e-9:
-        return NOT_A_DISTRIBUTION
-    for k in range(len(arms)):
-        final[k] = proposed[k]
-    if verdict == STOP:
-        return STOP
-    if rules.floor > 0:  # a mixture: clipping and renormalising would go back below the floor
-        for k in range(len(arms)):
-            final[k] = rules.floor * arms[k].available + (1 - available * rules.floor) * final[k]
-    if rules.control_share > 0:
-        _protect_control(rules, view, available, final)
-    if rules.ceiling < 1:
-        _cap(max(rules.ceiling, 1 / available), view, final)
-    return ALLOCATE
+    def __init__(
+        self,
+        design: "Design",
+        runs: int,
+        *,
+        counts: Floats | None = None,
+        final: Floats | None = None,
+        people: Any = None,
+        scratch: Floats | None = None,
+        explain: bool = False,
+    ) -> None:
+        """The caller may supply arrays that it keeps elsewhere. `people` has the `levels` and
+        `uniforms`; and the `number`, which serves if there are no strata."""
+        protocol, prepared = design.protocol, design.prepared
+        arms = len(protocol.arms)
+        self.design = design
+        self.width = width_of(arms)
+        self.counts = np.zeros((design.count_rows, arms, runs)) if counts is None else counts
+        self.available: Bools = np.repeat(np.array(protocol.open_arms)[:, None], runs, axis=1)
+        self.deciding: Bools = np.ones(runs, np.bool_)
+        self.number: Integers = np.ones(runs, np.int64)
+        self.levels: Integers = np.zeros((len(protocol.factors), runs), np.int64)
+        self.uniforms: Floats = np.zeros((len(prepared.uniforms), runs))
+        if people is not None:
+            self.levels, self.uniforms = people.levels, people.uniforms
+            self.number = people.number if design.strata == 1 else self.number
+        self.margins: Integers = np.zeros((runs, *design.margins_shape(explain)), np.int64)
+        self.memory: Floats = np.zeros((runs, prepared.memory))
+        self.scratch = design.scratch(runs) if scratch is None else scratch
+        self.final = np.zeros((arms, runs)) if final is None else final
+        scores = np.full((arms, runs), np.nan)
+        self.advice = ManyAdvice(np.zeros((arms, runs)), scores, np.zeros(runs, np.int8))
+        self.is_plain = True  # No run's verdict is to wait or stop.
+        self._asked = np.ones(runs, np.bool_) if design.rules.burn_in else self.deciding
+        self.view = self._view(explain)
+        self._room = room_for(arms, len(self.levels), len(self.uniforms))
+        self._ask = self._policy()
+        self._check = Bound(
+            guardrails.check_and_floor,
+            *(self.width, design.rules.floor, self._asked, self.available),
+            *(self.advice.probabilities, self.advice.verdicts, self.final),
+        )
 
+    def decide(self) -> None:
+        """Fill `advice` from the policy, and `final` with its probabilities after the guardrails,
+        for the runs that are `deciding`."""
+        rules = self.design.rules
+        if not self.is_plain:
+            self.advice.verdicts.fill(ALLOCATE)
+            self.is_plain = True
+        if rules.burn_in and not self._share_burn_in():
+            return
+        try:
+            self._ask()
+        except (Exception, SystemExit):
+            with self.design.blaming_policy():
+                raise
+        if self._check():
+            self._refuse_faults()
+        if rules.control_share or rules.ceiling < 1:
+            allocating = self._asked & (self.advice.verdicts == ALLOCATE)
+            arrays = allocating, self.available, self.final
+            if rules.control_share:
+                guardrails.protect_control(rules.control, rules.control_share, rules.floor, *arrays)
+            if rules.ceiling < 1:
+                guardrails.cap(rules.ceiling, *arrays)
 
-@shared_source
-def _protect_control(rules: Rules, view: View, available: int, final: Floats) -> None:
-    """Raise the control to its share, from what the other arms have above the floor."""
-    shortfall = rules.control_share - final[rules.control]
-    if shortfall > 0 and view.arms[rules.control].available:
-        spare = 1 - final[rules.control] - (available - 1) * rules.floor
-        taken = shortfall / max(spare, shortfall)
-        for k in range(len(final)):
-            final[k] -= taken * max(final[k] - rules.floor, 0.0)
-        final[rules.control] = rules.control_share
+    def compile(self) -> None:
+        """Compile what a plain Python policy calls, by asking it about an empty trial."""
+        if self.design.rules.burn_in:
+            self._share_burn_in()
+        self._asked[:] = True
+        if self.design.policy.decide_many is not None:
+            with suppress(Exception):  # Any fault shows when there is something to decide.
+                self._ask()
 
+    def observer_of(self, facts: Facts) -> Bound:
+        """Return a function that tells the policy whatever is in `facts` at the time."""
+        observe = self.design.policy.observe
+        assert observe is not None
+        arguments = facts, self.design.constants, self.memory, self._room
+        with self.design.blaming_policy():
+            return Bound(lift_observe(observe), *arguments)
 
-@shared_source
-def _cap(ceiling: float, view: View, final: Floats) -> None:
-    """Move what is above the ceiling to the other arms, in proportion to their room under it."""
-    excess = room = 0.0
-    for k in range(len(final)):
-        excess += max(final[k] - ceiling, 0.0)
-        room += max(ceiling - final[k], 0.0) * view.arms[k].available
-    if excess > 0:
-        filled = excess / max(room, excess)
-        for k in range(len(final)):
-            gain = filled * max(ceiling - final[k], 0.0) * view.arms[k].available
-            final[k] = min(final[k], ceiling) + gain
+    def tell(self, observer: Bound) -> None:
+        try:
+            observer()
+        except (Exception, SystemExit):
+            with self.design.blaming_policy():
+                raise
 
+    def _share_burn_in(self) -> bool:
+        """Return whether any run is past it."""
+        length = self.design.rules.burn_in
+        np.greater(self.number, length, out=self._asked)
+        if self._asked.all():
+            self._asked &= self.deciding
+            return True
+        burning = self.deciding & ~self._asked
+        allocated = self.counts[ALLOCATED]
+        guardrails.burn_in(self.width, length, burning, self.available, allocated, self.final)
+        self._asked &= self.deciding
+        return bool(self._asked.any())
 
-@shared_source
-def _burn_in(length: int, view: View, final: Floats) -> None:
-    """One permuted block, so that only its last few places can be foreseen."""
-    arms = view.arms
-    places = length // len(arms)
-    total = 0.0
-    while total == 0:  # places beyond a whole number for each arm go to different arms
-        for k in range(len(arms)):
-            final[k] = max(places - arms[k].allocated, 0) * arms[k].available
-            total += final[k]
-        places += 1
-    for k in range(len(arms)):
-        final[k] /= total
+    def _refuse_faults(self) -> None:
+        name, (proposed, _, verdicts) = quoted(self.design.policy.name), self.advice
+        self.is_plain = False
+        verdicts[~self._asked] = ALLOCATE
+        if ((verdicts < ALLOCATE) | (verdicts > max(WAIT, STOP))).any():
+            raise PolicyError(f"The policy {name} did not return ALLOCATE, WAIT or STOP.")
+        faulty = guardrails.faulty_runs(self._asked, self.available, proposed, verdicts)
+        if faulty.any():
+            raise PolicyError(
+                f"The policy {name} gave {proposed[:, faulty.argmax()].tolist()}, "
+                "which is not a probability distribution over the available arms."
+            )
 
+    def _policy(self) -> Bound:
+        policy, arguments = self.design.policy, (self.view, self.design.constants, self.advice)
+        with self.design.blaming_policy():
+            if policy.decide_many is not None:
+                return Bound(policy.decide_many, *arguments)
+            assert policy.decide is not None
+            return Bound(lift_decide(policy.decide), *arguments, self._room)
 
-@shared_source
-def draw(probabilities: Floats, uniform: float) -> int:
-    """The first arm at which the running total of the probabilities passes `uniform`."""
-    arm, total = 0, 0.0
-    for k in range(len(probabilities) - 1):
-        total += probabilities[k]
-        arm += total <= uniform
-    while probabilities[arm] == 0:  # the total fell a rounding error short of 1
-        arm -= 1
-    return arm
+    def _view(self, explain: bool) -> ManyView:
+        counts, rows = self.counts, self.design.protocol.outcome.sum_rows
+        nothing = np.zeros(counts.shape[1:])
+        arrays: dict[str, Any] = {
+            name: counts[SUMS + rows[name]] if name in rows else nothing
+            for name in ("successes", "failures", "total", "spread")
+        }
+        arrays |= {
+            "number": self.number,
+            "deciding": self._asked,
+            "allocated": counts[ALLOCATED],
+            "observed": counts[OBSERVED],
+            "pending": counts[PENDING],
+            "missing": counts[MISSING],
+            "available": self.available,
+            "sums": counts[SUMS:],
+            "levels": self.levels,
+            "margins": self.margins,
+            "uniforms": self.uniforms,
+            "memory": self.memory,
+        }
+        shown = {name: read_only(array) for name, array in arrays.items()}
+        return ManyView(width=self.width, scratch=self.scratch, explain=explain, **shown)

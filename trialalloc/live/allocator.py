@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
-from trialalloc.decision.step import draw
+from trialalloc.decision.guardrails import draw
 from trialalloc.errors import WaitError
 from trialalloc.ledger.events import Event
 from trialalloc.ledger.secret import Secret
@@ -152,4 +152,4 @@ def _seen(memory: Memory | None) -> int:
 
 def arm_of(decision: dict[str, Any]) -> str:
     arms, probabilities = zip(*decision["probabilities"].items(), strict=True)
-    return str(arms[draw(probabilities, decision["uniform"])])  # type: ignore[arg-type]
+    return str(arms[draw(probabilities, decision["uniform"])])

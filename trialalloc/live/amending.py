@@ -74,7 +74,7 @@ def _continuing(old: Protocol, new: Protocol) -> Protocol:
         "name": (old.name, new.name),
         "blinded": (old.blinded, new.blinded),
         "outcome.type": (old.outcome.type, new.outcome.type),
-        "outcome.better": (old.outcome.better, new.outcome.better),
+        "outcome.better": (old.outcome.sign, new.outcome.sign),
         "list of factors": (set(old.factors), set(new.factors)),
     }
     for key, (before, after) in fixed.items():

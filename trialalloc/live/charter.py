@@ -7,9 +7,10 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
 from trialalloc.decision.revisions import RULES_REVISIONS, latest_rules
-from trialalloc.errors import PolicyError
+from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.ledger.events import Event, canonical, digest
 from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import installed_outcome_type
 from trialalloc.text import fold, quoted
 
 if TYPE_CHECKING:  # and elsewhere only within functions, so that reading a trial loads no compiler
@@ -26,6 +27,10 @@ class Charter:
 
     @classmethod
     def of(cls, event: Event) -> Self:
+        try:
+            installed_outcome_type(event.data["protocol"]["outcome"]["type"])
+        except InvalidInputError as error:  # It is the installation that is at fault.
+            raise PolicyError(str(error)) from None
         return cls(event.sequence, event.receipt, Protocol(**event.data["protocol"]), event.data)
 
     @cached_property
@@ -100,7 +105,6 @@ def terms_of(protocol: Protocol, kept_from: Charter | None = None) -> dict[str, 
     The design is compiled now, so that a fault shows before anyone is waiting for an arm.
     """
     from trialalloc.decision.design import Design
-    from trialalloc.decision.looks import looks_of, take_look
     from trialalloc.decision.registry import installed_revisions
     from trialalloc.live.decider import Decider
 
@@ -112,9 +116,9 @@ def terms_of(protocol: Protocol, kept_from: Charter | None = None) -> dict[str, 
             policy = revisions.get(kept_from.data["policy_revision"], policy)
     design = Design(protocol, policy, rules)
     design.check_fit_for_live_use()
-    Decider(design)
+    Decider(design).step.compile()
     if design.protocol.stopping:
-        take_look(looks_of(design.protocol))
+        design.try_a_look(runs=1)
     return {
         "protocol": design.protocol.to_dict(),
         "policy_revision": policy.revision,

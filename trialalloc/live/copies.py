@@ -12,7 +12,7 @@ from trialalloc.errors import ConflictError, DatabaseError
 from trialalloc.files import partial_file, sync_folder
 from trialalloc.ledger import chain, engines, schema, tables
 from trialalloc.ledger.database import Database
-from trialalloc.ledger.events import NO_PREVIOUS, canonical
+from trialalloc.ledger.events import NO_PREVIOUS
 from trialalloc.ledger.secret import store_part
 from trialalloc.live import kinds
 from trialalloc.live.charter import Charter
@@ -76,14 +76,14 @@ def copy_intact(connection: sa.Connection, stored: Snapshot, actor: str) -> Stor
     _copy_record(connection, stored, rows)
     head = {"sequence": rows[-1].sequence, "hash": rows[-1].hash}
     projections = {
-        tables.trials: [head | {"state": canonical(vars(fold.state))}],
+        tables.trials: [head | {"state": fold.state.stored()}],
         tables.participants: map(stored_form, fold.people.values()),
         tables.tokens: tokens.values(),
     }
     for table, values in projections.items():
         _insert(connection, table, stored.trial, values)
     store = Store(connection, stored.trial, actor)
-    store.charter = Charter.of(next(e for e in reversed(events) if e.kind in kinds.CHARTERS))
+    store.follow(Charter.of(next(e for e in reversed(events) if e.kind in kinds.CHARTERS)))
     if events[-1].kind != kinds.COPIED:
         mark_as_copy(store, fold.state.copied_at or earlier_backup_point(store) or len(events))
     return store

@@ -158,7 +158,7 @@ class Core:
         observers = self._observers() if actor else None
         with self._database.transaction(write=actor is not None) as connection, trusting_tables():
             store = Store(connection, self.name, actor)
-            store.charter = self._charter_in(store)
+            store.follow(self._charter_in(store))
             yield store
             store.finish()
             shown = list(map(store.shown, store.recorded)) if observers else []

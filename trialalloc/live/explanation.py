@@ -73,8 +73,8 @@ def _reasons(
     protocol: Protocol, decision: dict[str, Any], rule: list[str], favoured: Sequence[str]
 ) -> Iterator[str]:
     proposed = decision["policy_probabilities"]
-    if protocol.outcome.better:
-        yield f"A {protocol.outcome.better} outcome is better."
+    if direction := protocol.outcome.direction_in_words:
+        yield direction
     if within := protocol.guardrails.adapt_within:
         yield f"Only participants with the same {' and '.join(within)} count here."
     if gone := [arm for arm in protocol.arms if arm not in decision["available"]]:

@@ -64,9 +64,7 @@ def _row(person: Participant, events: list[Event], protocol: Protocol) -> dict[s
     chances = events[person.allocated_in - 1].data.get("decision", {}).get("probabilities")
     report = events[person.outcome_in - 1] if person.outcome_in else None
     truth = person.true_factors
-    outcome: Any = (
-        float(person.outcome) if is_known and protocol.outcome.is_normal else person.outcome
-    )
+    outcome = protocol.outcome.shown(person.outcome)
     is_reported = report is not None and person.outcome != PENDING
     return {
         "participant": person.participant,

@@ -54,7 +54,7 @@ class Importing(Enrolment):
         from trialalloc.records.entries import read_outcome_entries
 
         reason, kind = clean_reason(reason), self.protocol.outcome
-        entries = read_outcome_entries(source, columns, kind.is_normal)
+        entries = read_outcome_entries(source, columns, kind.is_coded)
         rows = [
             {
                 "participant": name,

@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
-from trialalloc.decision.looks import ENDINGS, GO_ON, looks_of, take_look
+import numpy as np
+
+from trialalloc.decision.looks import ENDINGS, GO_ON, take_looks
 from trialalloc.live.state import State
-from trialalloc.live.tallies import as_arm_row
 from trialalloc.protocol import Protocol
 
 _JUDGED_ON = {"superiority": "best", "futility": "futile", "equivalence": "equivalent"}
@@ -14,20 +15,23 @@ _JUDGED_ON = {"superiority": "best", "futility": "futile", "equivalence": "equiv
 def findings(protocol: Protocol, state: State) -> dict[str, Any]:
     """The data of a look's event."""
     assert protocol.stopping is not None
-    looks = looks_of(protocol)
-    known, offered = state.known_overall(), state.offered(protocol)
-    for k, arm in enumerate(protocol.arms):
-        looks.arms[k] = (*as_arm_row(known[arm], protocol.outcome.sign), arm in offered)
-    ending, winner = take_look(looks)
-    names = _JUDGED_ON | ({"superiority": "better than control"} if looks.control >= 0 else {})
-    kept = dict(zip(protocol.arms, looks.arms["available"], strict=True))
+    summaries, offered = state.known_overall(), state.offered(protocol)
+    sums = np.array([protocol.outcome.sums_in(summaries[arm]) for arm in protocol.arms], float)
+    observed, *rows = sums.T[:, :, None]
+    available = np.array([[arm in offered] for arm in protocol.arms])
+    found = take_looks(protocol, observed, np.array(rows), available)
+    ending, winner = found.endings[0], found.winners[0]
+    names = _JUDGED_ON
+    if protocol.stopping.against == "control":
+        names = names | {"superiority": "better than control"}
+    kept = dict(zip(protocol.arms, found.kept[0], strict=True))
     return {
         "outcomes": state.heard,
         "chances": {
             names[rule]: {
                 arm: p for arm, p in zip(protocol.arms, row, strict=True) if not math.isnan(p)
             }
-            for rule, row in zip(ENDINGS, looks.chances.tolist(), strict=True)
+            for rule, row in zip(ENDINGS, found.chances[0].tolist(), strict=True)
             if not all(map(math.isnan, row))
         },
         "drop": [arm for arm in offered if not kept[arm]],

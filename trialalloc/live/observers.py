@@ -6,18 +6,12 @@ import threading
 import time
 from importlib.metadata import EntryPoint, entry_points
 
+from trialalloc.hookspecs import ObserverHooks, manager_of
 from trialalloc.ledger.events import Event
-from trialalloc.plugging import hookspec, manager_of
 
 PATIENCE_SECONDS = 2.0
 
 logger = logging.getLogger("trialalloc")
-
-
-class Specification:
-    @hookspec
-    def event_committed(self, trial: str, event: Event) -> None:
-        """Nothing that this does, or fails to do, can change the event."""
 
 
 class Observers:
@@ -44,7 +38,7 @@ class Observers:
 def _tell(entry: EntryPoint, trial: str, events: list[Event]) -> None:
     for event in events:
         try:
-            manager_of(entry.load(), Specification).hook.event_committed(trial=trial, event=event)
+            manager_of(entry.load(), ObserverHooks).hook.event_committed(trial=trial, event=event)
         except (Exception, SystemExit) as error:
             place = event.sequence
             logger.warning("The observer %s failed on event %d: %r", entry.name, place, error)

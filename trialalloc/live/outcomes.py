@@ -51,7 +51,7 @@ class Outcomes(Core):
             else:
                 _require_fitting(store, person, outcome, is_correction=reason is not None)
                 event = set_outcome(store, person, outcome, occurred, reason)
-        shown = outcome if outcome.isalpha() else float(outcome)
+        shown = store.charter.protocol.outcome.shown(outcome)
         return RecordedOutcome(person.participant, shown, event.receipt, repeated)
 
 

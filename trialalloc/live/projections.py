@@ -6,7 +6,7 @@ from typing import Any
 from trialalloc.errors import DamagedError
 from trialalloc.ledger import tables
 from trialalloc.ledger.audit import MALFORMED
-from trialalloc.ledger.events import Head, canonical
+from trialalloc.ledger.events import Head
 from trialalloc.live.rederivation import Rederivation
 from trialalloc.live.snapshot import Snapshot
 from trialalloc.live.state import State
@@ -27,7 +27,7 @@ def projection_problems(
     elif (totals["sequence"], totals["hash"]) != head:
         yield tables.trials.name, f"it does not point to the last event, which is {head.sequence}"
     elif not _holds(totals["state"], state):
-        yield tables.trials.name, f"its totals differ from the events', {canonical(vars(state))}"
+        yield tables.trials.name, f"its totals differ from the events', {state.stored()}"
     people, issued = dict(rerun.fold.people), dict(tokens)
     for found in stored.participants_now():
         person = people.pop(found["key"], None)

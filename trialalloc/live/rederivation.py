@@ -14,7 +14,7 @@ from trialalloc.live.decider import Decider
 from trialalloc.live.draws import code_for, deciding_uniform, policy_uniforms
 from trialalloc.live.interim import findings
 from trialalloc.live.participant import Participant
-from trialalloc.live.retelling import Facts
+from trialalloc.live.retelling import FactLog
 from trialalloc.live.state import Fold
 from trialalloc.live.store import Memory
 from trialalloc.policy import ALLOCATE, STOP
@@ -34,7 +34,7 @@ class Rederivation:
         self.why_not_derived: list[str] = []
         self._secret, self._report, self._absence = secret, report, ""
         self._unseen: dict[str, Participant] = {}  # changes that policy memory has yet to take in
-        self._facts: Facts | None = None  # kept from the first correction on
+        self._facts: FactLog | None = None  # kept from the first correction on
 
     def add(self, event: Event) -> None:
         is_decision = event.kind in kinds.DECISIONS
@@ -78,8 +78,7 @@ class Rederivation:
     def _catch_up(self) -> None:
         if self.decider and self.decider.has_memory:
             if self._facts is None and not self.memory_is_stored and self.fold.people:
-                design = self.decider.design
-                self._facts = Facts(len(design.protocol.factors), len(design.prepared.uniforms))
+                self._facts = self.decider.new_log()
                 self._unseen.update(self.fold.people)
             if self._facts is not None:
                 for person in self._unseen.values():

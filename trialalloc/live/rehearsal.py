@@ -1,7 +1,6 @@
 """A trial with no database, on the live decision path, that can be questioned at any moment."""
 
 import copy
-import dataclasses
 import random
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
@@ -16,9 +15,9 @@ from trialalloc.live.explanation import situation_of
 from trialalloc.live.kinds import ALLOCATED, CREATED, REPORTED
 from trialalloc.live.participant import Participant
 from trialalloc.live.state import Fold
-from trialalloc.policy import STOP, WAIT, Situation, View
+from trialalloc.policy import STOP, WAIT, Situation
 from trialalloc.protocol import Protocol
-from trialalloc.protocol.outcomes import FAILURE, MISSING, PENDING, SUCCESS
+from trialalloc.protocol.outcomes import MISSING, PENDING
 
 
 class Answer(NamedTuple):
@@ -34,24 +33,9 @@ class Answer(NamedTuple):
         return Answer(self.verdict, {names[arm]: chance for arm, chance in self.chances.items()})
 
 
-class _Watched(Decider):
-    """Notes which of the `watched` arrays in the view each step changes."""
-
-    watched: tuple[str, ...] = ()
-    written: list[str]
-
-    def run_step(self, view: View) -> int:
-        before = {name: np.copy(getattr(view, name)) for name in self.watched}
-        verdict = super().run_step(view)
-        self.written = [
-            name for name, was in before.items() if not (was == getattr(view, name)).all()
-        ]
-        return verdict
-
-
 class Rehearsal:
     def __init__(self, design: Design) -> None:
-        self.design, self._fold, self._decider = design, Fold(), _Watched(design)
+        self.design, self._fold, self._decider = design, Fold(), Decider(design)
         self.state, self._people = self._fold.state, self._fold.people
         self._history: list[tuple[str, dict[str, Any]]] = []
         self._levels: dict[str, str] = {}  # of the participant who is waiting
@@ -108,12 +92,6 @@ class Rehearsal:
             None if verdict in (WAIT, STOP) else situation_of(self.design.protocol, number, grounds)
         )
 
-    def arrays_written(self) -> list[str]:
-        self._decider.watched = "arms", "levels", "margins", "uniforms", "memory"
-        self.decide()
-        self._decider.watched = ()
-        return self._decider.written
-
     def rebuilt(self, names: Mapping[str, str] | None = None) -> "Rehearsal":
         """The same moment, reached by a policy with no scratch, perhaps with the arms renamed."""
         twin = Rehearsal(self.design)
@@ -129,7 +107,8 @@ class Rehearsal:
     def with_other_levels(self) -> "Rehearsal":
         """The same counts by arm, but another participant, and no margins."""
         twin, factors = copy.copy(self), self.design.protocol.factors
-        twin.state = dataclasses.replace(self.state, margins={})
+        twin.state = copy.copy(self.state)
+        twin.state.margins = {}
         twin._levels = {
             f: factors[f][factors[f].index(level) - 1] for f, level in self._levels.items()
         }
@@ -143,8 +122,10 @@ class Rehearsal:
 
 
 def random_outcome(protocol: Protocol, luck: random.Random, arm: str) -> str:
-    """Success rates are 0.3, 0.5, 0.7 and so on, in the order of the arms."""
-    edge = 0.2 * protocol.arms.index(arm)
-    if protocol.outcome.is_normal:
-        return repr(luck.gauss(10 + 3 * edge, 2))
-    return SUCCESS if luck.random() < 0.3 + edge else FAILURE
+    """Draw from the outcome type's example means, in the order of the arms."""
+    outcome, value = protocol.outcome, np.zeros(1)
+    mean = outcome.example_means[protocol.arms.index(arm) % len(outcome.example_means)]
+    uniforms = np.array([[luck.random()] for _ in range(outcome.uniforms)])
+    sds = np.array([outcome.sd]) if outcome.sd else None
+    outcome.draw(outcome.flip(np.array([mean], float)), sds, uniforms, value)
+    return outcome.spell(outcome.flip(float(value[0])))

@@ -1,6 +1,5 @@
 """What the events add up to. Live writes, `verify` and every report fold them with this."""
 
-import bisect
 import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -9,10 +8,10 @@ from typing import Any, Final, Self
 
 from trialalloc.errors import DamagedError
 from trialalloc.ledger.events import Event, canonical
-from trialalloc.live import kinds, tallies
+from trialalloc.live import kinds
 from trialalloc.live.participant import Participant, changed, enrolled, rewrites_history
-from trialalloc.live.tallies import Totals
 from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import MISSING, PENDING, OutcomeType, Totals
 from trialalloc.text import fold
 
 OPEN: Final = "open"
@@ -59,6 +58,12 @@ class State:
     copied_at: int | None = None  # in a backup, the last event that it shares with its original
     restores: list[dict[str, Any]] = field(default_factory=list)
 
+    # This comes from the protocol in force, and is not stored.
+    outcome: OutcomeType = field(init=False, repr=False, compare=False)
+
+    def stored(self) -> str:
+        return canonical({key: value for key, value in vars(self).items() if key != "outcome"})
+
     @classmethod
     def load(cls, stored: str) -> Self:
         fields = json.loads(stored)
@@ -82,11 +87,12 @@ class State:
     def known_about(self, factors: Mapping[str, str]) -> dict[str, dict[str, Any]]:
         """By arm, a summary of the participants from whom someone with these levels learns."""
         counts = self.strata.get(self.stratum(factors)) or self._blank()
-        return {arm: tallies.summary(totals) for arm, totals in counts.items()}
+        return {arm: self.outcome.summary(totals) for arm, totals in counts.items()}
 
     def known_overall(self) -> dict[str, dict[str, Any]]:
         strata = [self._blank(), *self.strata.values()]
-        return {arm: tallies.summary(tallies.pooled(s[arm] for s in strata)) for arm in self.counts}
+        pooled = {arm: self.outcome.pooled([each[arm] for each in strata]) for arm in self.counts}
+        return {arm: self.outcome.summary(totals) for arm, totals in pooled.items()}
 
     def offered(self, protocol: Protocol) -> list[str]:
         """The arms that neither the protocol nor a look has dropped."""
@@ -106,9 +112,8 @@ class State:
     def is_look_due(self, protocol: Protocol) -> bool:
         if not protocol.stopping or self.ending or self.phase == kinds.LOCKED:
             return False
-        schedule = protocol.stopping.schedule(protocol.size)
-        passed = bisect.bisect_right(schedule, self.looked_at)
-        return self.look_again or (passed < len(schedule) and schedule[passed] <= self.heard)
+        needed = protocol.stopping.next_look(protocol.size, self.looked_at)
+        return self.look_again or bool(self.heard >= needed)
 
     def allows(self, kind: str) -> bool:
         if kind in PHASES:
@@ -173,6 +178,7 @@ class State:
         else:
             self.amendments += 1
         self.charter = event.receipt
+        self.outcome = protocol.outcome
         self.batches = {}
         self.flags = {flag: count for flag, count in self.flags.items() if count}
         is_recounted = within != self.within
@@ -181,7 +187,7 @@ class State:
             self.counts, self.strata, self.flags, self.heard = {}, {}, {}, 0
         for counts in (self.counts, *self.strata.values()):
             for arm in protocol.arms:
-                counts.setdefault(arm, tallies.empty(protocol.outcome.is_normal))
+                counts.setdefault(arm, self.outcome.no_totals())
         if is_recounted:
             for person in sorted(everyone(), key=lambda person: person.number):
                 self._count(person, 1)
@@ -225,14 +231,22 @@ class State:
     def _count(self, person: Participant, times: int) -> None:
         if (stratum := self.stratum(person.factors)) not in self.strata:
             self.strata[stratum] = self._blank()
-        tallies.add(self.counts[person.arm], person.outcome, times)
-        tallies.add(self.strata[stratum][person.arm], person.heard, times)
+        self._add(self.counts[person.arm], person.outcome, times)
+        self._add(self.strata[stratum][person.arm], person.heard, times)
         self.heard += times * (person.heard_in is not None)
         for flag in person.flags:
             self.flags[flag] = self.flags.get(flag, 0) + times
 
     def _blank(self) -> dict[str, Totals]:
-        return {arm: tallies.empty("sum" in totals) for arm, totals in self.counts.items()}
+        return {arm: self.outcome.no_totals() for arm in self.counts}
+
+    def _add(self, totals: Totals, outcome: str, times: int) -> None:
+        """Count a participant in, or out."""
+        totals["allocated"] += times
+        if outcome in (MISSING, PENDING):
+            totals[outcome] += times
+        else:
+            self.outcome.count(totals, outcome, times)
 
 
 def marked_as_damaged(fault: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from trialalloc.live import kinds, tallies
+from trialalloc.live import kinds
 from trialalloc.live.charter import Charter
 from trialalloc.live.dates import moment_of
 from trialalloc.live.participant import Participant
@@ -29,7 +29,7 @@ def status_of(
         phase=phase,
         amendments=state.amendments,
         allocated=state.allocated,
-        totals=kind.tally(tallies.summary(tallies.pooled(state.counts.values()))),
+        totals=kind.tally(kind.summary(kind.pooled(list(state.counts.values())))),
         overdue=None if kind.due_days is None else len(overdue(people, kind.due_days, now)),
         flags={flag: count for flag, count in state.flags.items() if count},
         factors=_by_level(protocol, state, people),
@@ -40,7 +40,7 @@ def status_of(
         faults=list(charter.known_faults),
         is_backup=state.copied_at is not None,
         restores=state.restores,
-        arms={arm: kind.tally(tallies.summary(totals)) for arm, totals in state.counts.items()},
+        arms={arm: kind.tally(kind.summary(totals)) for arm, totals in state.counts.items()},
         selected=state.selected,
         ending=state.ending,
         dropped=list(

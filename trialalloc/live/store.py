@@ -50,8 +50,6 @@ class Memory(NamedTuple):
 class Store:
     """One trial, within one transaction. It takes the trial's lock if there is an `actor`."""
 
-    charter: Charter
-
     def __init__(self, connection: sa.Connection, trial: str, actor: str | None) -> None:
         self.connection, self.trial, self.actor = connection, trial, actor or ""
         row = self._run(_LOCK_STATE if actor else _READ_STATE).first()
@@ -68,6 +66,11 @@ class Store:
         empty = {"trial": trial, "sequence": 0, "hash": NO_PREVIOUS, "state": "{}"}
         connection.execute(sa.insert(trials), empty)
         return cls(connection, trial, actor)
+
+    def follow(self, charter: Charter) -> None:
+        """Take on the protocol in force."""
+        self.charter = charter
+        self.state.outcome = charter.protocol.outcome
 
     def record(
         self,
@@ -95,7 +98,7 @@ class Store:
 
     def finish(self) -> None:
         if self.recorded:
-            self._run(_WRITE_STATE, **self.head._asdict(), state=canonical(vars(self.state)))
+            self._run(_WRITE_STATE, **self.head._asdict(), state=self.state.stored())
 
     def event(self, sequence: int) -> Event:
         return chain.event_at(self.connection, self.trial, sequence)

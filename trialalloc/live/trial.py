@@ -55,7 +55,7 @@ class Trial(Importing, Outcomes, Mistakes, Lifecycle, Amending, Copying, Tokens)
             key, store = read_key(key_file, create=True), Store.begin(connection, trial.name, actor)
             commitment = Secret.create(connection, trial.name, key).commitment
             draws = {"commitment": commitment, "keyed": bool(key), "binds_codes": True}
-            store.charter = Charter.of(store.record(kinds.CREATED, terms | draws))
+            store.follow(Charter.of(store.record(kinds.CREATED, terms | draws)))
             store.finish()
             shown = list(map(store.shown, store.recorded))
         if observers := trial._observers():

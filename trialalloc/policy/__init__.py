@@ -1,15 +1,26 @@
 """Everything that a policy plugin imports. docs/writing-a-policy.md is the guide."""
 
 from trialalloc.arrays import Floats, Integers
-from trialalloc.compiled import helper_kernel, kernel
+from trialalloc.compiled import array_kernel, helper_kernel, kernel
+from trialalloc.hookspecs import hookimpl
 from trialalloc.index.belief import expected_rate
 from trialalloc.index.brackets import BRACKET_CACHE_SIZE, fill_brackets, index_bracket, pack_priors
-from trialalloc.plugging import hookimpl
-from trialalloc.policy.contract import Policy, Prepared, Settings, Situation
-from trialalloc.policy.hooks import Register
-from trialalloc.policy.normal import outcome_sd
+from trialalloc.policy.contract import Policy, Prepared, Register, Settings, Situation
+from trialalloc.policy.indices import (
+    IndexTable,
+    fill_index_table,
+    index_table,
+    share_highest_index,
+    table_bracket,
+)
+from trialalloc.policy.normal import outcome_sd, outcome_sds
+from trialalloc.policy.probabilities import (
+    favour_highest,
+    in_proportion,
+    share_highest,
+    share_in_proportion,
+)
 from trialalloc.policy.ranking import bracket_order, favour_highest_index
-from trialalloc.policy.sharing import favour_highest, in_proportion
 from trialalloc.policy.view import (
     ALLOCATE,
     ASSIGNED,
@@ -19,6 +30,8 @@ from trialalloc.policy.view import (
     WAIT,
     Advice,
     Fact,
+    ManyAdvice,
+    ManyView,
     View,
 )
 from trialalloc.statistics.best_arm import best_of_betas, best_of_normals, beta_grid
@@ -34,13 +47,17 @@ __all__ = [
     "Advice",
     "Fact",
     "Floats",
+    "IndexTable",
     "Integers",
+    "ManyAdvice",
+    "ManyView",
     "Policy",
     "Prepared",
     "Register",
     "Settings",
     "Situation",
     "View",
+    "array_kernel",
     "best_of_betas",
     "best_of_normals",
     "beta_grid",
@@ -49,11 +66,18 @@ __all__ = [
     "favour_highest",
     "favour_highest_index",
     "fill_brackets",
+    "fill_index_table",
     "helper_kernel",
     "hookimpl",
     "in_proportion",
     "index_bracket",
+    "index_table",
     "kernel",
     "outcome_sd",
+    "outcome_sds",
     "pack_priors",
+    "share_highest",
+    "share_highest_index",
+    "share_in_proportion",
+    "table_bracket",
 ]

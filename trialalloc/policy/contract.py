@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
 from pydantic import BaseModel
 
 from trialalloc.arrays import Floats
-from trialalloc.policy.view import Advice, Fact, View
+from trialalloc.policy.view import Advice, Fact, ManyAdvice, ManyView, View
 from trialalloc.protocol import STRICT, Guardrails, Protocol, Tally
 from trialalloc.text import clean_name, listed
 
@@ -28,16 +28,16 @@ class Settings(BaseModel):
 
 @dataclass(frozen=True)
 class Prepared:
-    """What a policy's kernels need for one protocol."""
+    """What a policy needs for one protocol."""
 
-    constants: ArrayLike = ()
+    constants: Any = ()  # a named tuple, of a class that the module defines; or a list of numbers
     memory: int = 0  # how many numbers `observe` keeps; they start at zero
     scratch: int = 0  # the size of a cache that is never stored, and must never change an answer
     uniforms: Sequence[str] = ()  # the purposes for which the policy wants random numbers
     update_every: int = 1  # for a counts-only policy that plans for batches of this size
     deterministic: bool | None = None  # where that depends on the settings
     ignores_outcomes: bool = False  # so `observe` need not hear them, and it is not adaptive
-    scratch_follows_trial: bool = False  # it helps only if one trial's decisions come in a row
+    scratch_follows_trial: bool = False  # each run then has its own
     warm_up: Callable[[Floats], None] | None = None  # fills an empty scratch, before many trials
 
     def __post_init__(self) -> None:
@@ -60,10 +60,14 @@ class Situation:
     favoured: Sequence[str]  # the arms to which the policy gave its highest probability
 
 
-def settings_as_constants(settings: Any, protocol: Protocol) -> Prepared:
+def settings_as_constants(settings: Settings, by_name: bool) -> Prepared:
     if not all(isinstance(value, numbers.Real) for _, value in settings):
         raise TypeError("a policy whose settings are not all numbers needs its own prepare")
-    return Prepared([float(value) for _, value in settings])
+    values = {name: float(value) for name, value in settings}
+    if not (by_name and values):
+        return Prepared(list(values.values()))
+    record = np.array([tuple(values.values())], [(name, np.float64) for name in values])
+    return Prepared(record.view(np.recarray)[0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,19 +75,22 @@ class Policy:
     name: str
     summary: str  # the rule in one plain sentence, for `policies` and `explain`
     revision: int  # raise it whenever a decision could come out differently
-    decide: Callable[[View, Advice], int]
+    # It has one of these two.
+    decide: Callable[[View, Advice], int] | None = None
+    decide_many: Callable[[ManyView, Any, ManyAdvice], None] | None = None
     settings: type[Settings] = Settings
-    prepare: Callable[[Any, Protocol], Prepared] = settings_as_constants
-    observe: Callable[[Fact, Floats, Floats], None] | None = None
+    prepare: Callable[[Any, Protocol], Prepared] | None = None
+    observe: Callable[[Fact, Any, Floats], None] | None = None
     reason: Callable[[Any, Situation], str] | None = None
     # How this revision's advice is known to be wrong for a protocol, if it is.
     known_fault: Callable[[Protocol], str | None] | None = None
     score: str | Callable[[Any, Situation], str] = "score"  # a column heading for the scores
     deterministic: bool = True  # apart from ties, the next arm follows from what is known
     counts_only: bool = False  # the decision depends on nothing but `view.arms`
+    reads_number: bool = True  # if not, one decision can serve a whole batch
     keeps_every_arm: bool = False  # by itself, it lets no arm's chance dwindle towards 0
     symmetric: bool = True  # the order in which the protocol lists like arms does not matter
-    outcomes: Collection[str] = ("binary",)  # and "normal"
+    outcomes: Collection[str] = ("binary",)  # the names of outcome types
     guardrails: Collection[str] = frozenset(Guardrails.model_fields)
 
     @property
@@ -99,10 +106,15 @@ class Policy:
             "revision must be a whole number from 1": type(self.revision) is int
             and self.revision > 0,
             "settings must subclass Settings": Settings in getattr(self.settings, "__mro__", ()),
-            "decide and prepare must be functions": callable(self.decide)
-            and callable(self.prepare),
-            'outcomes must list "binary", "normal" or both': isinstance(self.outcomes, Collection)
-            and set() < set(self.outcomes) <= {"binary", "normal"},
+            "decide or decide_many, but not both, must be a function": (
+                callable(self.decide) != callable(self.decide_many)
+            ),
+            "prepare must be a function": self.prepare is None or callable(self.prepare),
+            'outcomes must list types, as in ("binary", "normal")': (
+                isinstance(self.outcomes, Collection)
+                and not isinstance(self.outcomes, str)
+                and len(self.outcomes) > 0
+            ),
             f"guardrails must list some of {listed(Guardrails.model_fields)}": (
                 isinstance(self.guardrails, Collection)
                 and set(self.guardrails) <= Guardrails.model_fields.keys()
@@ -111,3 +123,6 @@ class Policy:
         for requirement, met in requirements.items():
             if not met:
                 raise TypeError(f"A policy's {requirement}.")
+
+
+Register = Callable[[Policy], None]

@@ -2,10 +2,13 @@
 
 import math
 
-from trialalloc.compiled import kernel
-from trialalloc.policy.view import View
+import numpy as np
 
-LEAST_OUTCOMES = 3
+from trialalloc.arrays import Floats
+from trialalloc.compiled import kernel
+from trialalloc.outcomes.measured import LEAST_OUTCOMES
+from trialalloc.policy.view import ManyView, View
+
 ROUNDING = 1e-26  # a spread that is no more of the sum of squares is only rounding error
 
 
@@ -23,3 +26,12 @@ def outcome_sd(view: View, known: float) -> float:
         squares += arm.total**2 / max(arm.observed, 1)
         freedom += max(arm.observed - 1, 0)
     return math.sqrt(spread / freedom) if spread > ROUNDING * squares else 0.0
+
+
+def outcome_sds(view: ManyView) -> Floats:
+    """Return the same estimate for each of many runs."""
+    spread = view.spread.sum(axis=0)
+    squares = (view.total**2 / view.observed.clip(1)).sum(axis=0)
+    is_enough = ((view.observed >= LEAST_OUTCOMES) | ~view.available).all(axis=0)
+    freedom = (view.observed - 1).clip(0).sum(axis=0).clip(1)
+    return np.where(is_enough & (spread > ROUNDING * squares), np.sqrt(spread / freedom), 0.0)

@@ -1,11 +1,12 @@
 """Ordering arms by their indices, computed only as closely as the order needs."""
 
 import math
+from typing import Any
 
+from trialalloc.arrays import Bools, Floats
 from trialalloc.compiled import helper_kernel, kernel
 from trialalloc.index.brackets import index_bracket
-from trialalloc.policy.sharing import favour_highest
-from trialalloc.policy.view import Advice, View
+from trialalloc.policy.view import ALLOCATE, Advice, View
 
 TIE = 1e-9  # indices closer than this are equal
 FINEST = 1e-10
@@ -31,53 +32,81 @@ def favour_highest_index(view: View, advice: Advice, discount: float, pulls: flo
 
     The constants must begin with `pack_priors`, and the scratch must be a bracket cache.
     """
-    # Until the order is settled, the two arrays hold each arm's bracket.
     arms, lower, upper = view.arms, advice.scores, advice.probabilities
-    target, tolerance = -1, SCORE_TOLERANCE if view.explain else 1.0
-    while True:
-        leader, best = 0, -math.inf
-        for k in range(len(arms)):
-            if target < 0 or k == target:
-                successes, failures = arms[k].successes, arms[k].failures
-                lower[k], upper[k] = index_bracket(
-                    view.constants, k, successes, failures, discount, pulls, tolerance, view.scratch
-                )
-            ahead = arms[k].available & (lower[k] > best)
-            leader, best = k if ahead else leader, lower[k] if ahead else best
-        target, overlaps = -1, 0
-        for k in range(len(arms)):
-            overlaps += arms[k].available & (best - upper[k] <= 2 * TIE)
-        if overlaps > 1:
-            target, tolerance = _in_doubt(view, advice, leader)
-        if target < 0:
-            break
-    highest = upper[leader]
     for k in range(len(arms)):
-        leads = k == leader
-        if overlaps > 1:
-            leads = _alike(view, k, leader) or bracket_order(lower[k], upper[k], best, highest) == 0
-        advice.scores[k], advice.probabilities[k] = (lower[k] + upper[k]) / 2, leads
-    return favour_highest(view, advice, advice.probabilities)
+        lower[k], upper[k] = 0.0, 1.0
+    counts = arms["successes"], arms["failures"], arms["available"]
+    leader = rank_by_index(
+        view.constants, discount, pulls, *counts, view.explain, view.scratch, lower, upper
+    )
+    share_among_leaders(view.constants, *counts, leader, lower, upper)
+    return ALLOCATE
 
 
 @helper_kernel
-def _in_doubt(view: View, advice: Advice, leader: int) -> tuple[int, float]:
-    """An arm whose bracket must be narrowed, or -1; and to what."""
-    lower, upper = advice.scores, advice.probabilities
-    for k in range(len(view.arms)):
-        if view.arms[k].available and not _alike(view, k, leader):
-            order = bracket_order(lower[k], upper[k], lower[leader], upper[leader])
-            if 0 < order < 1:
-                return k if upper[k] - lower[k] > upper[leader] - lower[leader] else leader, order
-    return -1, 0.0
+def rank_by_index(
+    priors: Floats,
+    discount: float,
+    pulls: float,
+    successes: Any,
+    failures: Any,
+    available: Bools,
+    explain: bool,
+    cache: Floats,
+    lower: Floats,
+    upper: Floats,
+) -> int:
+    """Narrow one trial's brackets until they show which arms lead, and return one of those."""
+    target, tolerance = -1, SCORE_TOLERANCE if explain else 1.0
+    while True:
+        leader = -1
+        for k in range(len(lower)):
+            if k == target or (target < 0 and (explain or upper[k] - lower[k] == 1)):
+                state = int(successes[k]), int(failures[k])
+                low, high = index_bracket(priors, k, *state, discount, pulls, tolerance, cache)
+                # A score must not depend on what other trials have left in a shared table.
+                lower[k] = low if explain else max(low, lower[k])
+                upper[k] = high if explain else min(high, upper[k])
+            if available[k] and (leader < 0 or lower[k] > lower[leader]):
+                leader = k
+        target = -1
+        for k in range(len(lower)):
+            if target < 0 and available[k] and not _alike(priors, successes, failures, k, leader):
+                tolerance = bracket_order(lower[k], upper[k], lower[leader], upper[leader])
+                if 0 < tolerance < 1:
+                    is_wider = upper[k] - lower[k] > upper[leader] - lower[leader]
+                    target = k if is_wider else leader
+        if target < 0:
+            return leader
+
+
+@helper_kernel
+def share_among_leaders(
+    priors: Floats,
+    successes: Any,
+    failures: Any,
+    available: Bools,
+    leader: int,
+    lower: Floats,
+    upper: Floats,
+) -> None:
+    """Turn `lower` into each arm's score, and `upper` into its probability."""
+    low, high, leaders = lower[leader], upper[leader], 0
+    for k in range(len(lower)):
+        is_tied = bracket_order(lower[k], upper[k], low, high) == 0
+        leads = available[k] and (is_tied or _alike(priors, successes, failures, k, leader))
+        lower[k] = (lower[k] + upper[k]) / 2
+        upper[k] = leads
+        leaders += leads
+    for k in range(len(lower)):
+        upper[k] /= leaders
 
 
 @kernel
-def _alike(view: View, one: int, other: int) -> bool:
+def _alike(priors: Floats, successes: Any, failures: Any, one: int, other: int) -> bool:
     """Whether two arms have the same prior and outcomes, and so tie without any arithmetic."""
-    first, second = view.arms[one], view.arms[other]
     return bool(
-        (first.successes == second.successes)
-        & (first.failures == second.failures)
-        & (view.constants[2 * one] == view.constants[2 * other])
+        (successes[one] == successes[other])
+        & (failures[one] == failures[other])
+        & (priors[2 * one] == priors[2 * other])
     )

@@ -1,12 +1,12 @@
-"""What a policy's kernels are given, and what they give back. The same compiled or not."""
+"""What a policy is given, and what it gives back: for one trial, or for many runs at once."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trialalloc.arrays import Floats, Integers
+from trialalloc.arrays import Bools, Floats, Integers
 
-# What `decide` returns.
+# A policy's verdicts.
 ALLOCATE = 0  # draw this participant's arm from the probabilities
 WAIT = 1  # refuse for now: a pending outcome is needed
 STOP = 2  # end enrolment, and select an arm; the probabilities say which
@@ -25,6 +25,16 @@ ARM = np.dtype(
     align=True,
 )
 
+# A tuple with an item for each arm, so that the number of arms is part of a kernel's types. Only
+# then can a loop over runs, with loops over arms inside it, be vectorised. With many arms it is
+# empty, and one kernel serves them all: write `len(width) or len(array)`.
+Width = tuple[int, ...]
+WIDEST = 4
+
+
+def width_of(arms: int) -> Width:
+    return (0,) * arms if arms <= WIDEST else ()
+
 
 class View(NamedTuple):
     """What is known as a participant arrives. Only `scratch` may be written to."""
@@ -34,7 +44,7 @@ class View(NamedTuple):
     levels: Integers  # this participant's level of each factor
     margins: Integers  # participants so far, by [factor, level, arm]
     uniforms: Floats  # one for each purpose in `Prepared.uniforms`
-    constants: Floats
+    constants: Any
     memory: Floats
     scratch: Floats
     explain: bool  # the scores will be kept, so they are worth computing accurately
@@ -45,6 +55,38 @@ class Advice(NamedTuple):
 
     probabilities: Floats  # zero to begin with
     scores: Floats  # whatever explains the decision; NaN for none
+
+
+class ManyView(NamedTuple):
+    """The same for many runs. Arrays are [arm, run], unless a comment says otherwise."""
+
+    width: Width
+    number: Integers  # [run]
+    deciding: Bools  # [run]: the advice for any other is ignored, so it need not be worked out
+    allocated: Floats
+    successes: Floats
+    failures: Floats
+    observed: Floats
+    pending: Floats
+    missing: Floats
+    total: Floats
+    spread: Floats
+    available: Bools
+    sums: Floats  # [sum, arm, run]: as the outcome's type keeps them
+    levels: Integers  # [factor, run]
+    margins: Integers  # [run, factor, level, arm]
+    uniforms: Floats  # [purpose, run]
+    memory: Floats  # [run, number]
+    scratch: Floats  # [run, number] if it follows a trial, and otherwise one row for them all
+    explain: bool
+
+
+class ManyAdvice(NamedTuple):
+    """For `decide_many` to fill."""
+
+    probabilities: Floats  # [arm, run]: all must be written, since they hold the last step's
+    scores: Floats  # [arm, run]: needed only to `explain`
+    verdicts: Any  # [run]: ALLOCATE to begin with
 
 
 class Fact(NamedTuple):

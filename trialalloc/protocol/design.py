@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, Strict, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny, Strict, model_validator
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.priors import Prior
 from trialalloc.protocol.analysis import Analysis
 from trialalloc.protocol.guardrails import Guardrails
-from trialalloc.protocol.outcomes import OutcomeKind
+from trialalloc.protocol.outcomes import OutcomeType, outcome_type_of
 from trialalloc.protocol.prior import ArmPrior, Priors
 from trialalloc.protocol.section import Section, read_toml, validated
 from trialalloc.protocol.stopping import Stopping
@@ -30,6 +30,7 @@ def _name(value: object) -> str:
 
 
 Name = Annotated[str, BeforeValidator(_name)]
+Outcome = Annotated[SerializeAsAny[OutcomeType], BeforeValidator(outcome_type_of)]
 Names = Annotated[tuple[Name, ...], Strict(False)]
 
 
@@ -54,7 +55,7 @@ class Protocol(Section):
     control: Name | None = None
     blinded: bool = False
     exclusions: bool = False  # whether `allocate` may be told of arms that someone cannot have
-    outcome: OutcomeKind = Field(default_factory=OutcomeKind)
+    outcome: Outcome = Field(default_factory=lambda: outcome_type_of({}))
     prior: Priors = Field(default_factory=Priors)
     policy: PolicyChoice
     guardrails: Guardrails = Field(default_factory=Guardrails)
@@ -95,15 +96,16 @@ class Protocol(Section):
     @property
     def priors(self) -> list[Prior]:
         """Each arm's prior for its success rate, in the order of `arms`."""
-        return [prior.distribution() for prior in self._arm_priors()]
+        return [prior.of_success(self.outcome.sign) for prior in self.arm_priors]
 
     @property
     def normal_priors(self) -> list[tuple[float, float]]:
         """Each arm's prior mean, signed as policies see outcomes, and its worth in outcomes."""
-        sign = self.outcome.sign
-        return [(sign * (p.mean or 0.0), p.observations or 0.0) for p in self._arm_priors()]
+        return [prior.normal(self.outcome.sign) for prior in self.arm_priors]
 
-    def _arm_priors(self) -> list[ArmPrior]:
+    @property
+    def arm_priors(self) -> list[ArmPrior]:
+        """Each arm's section, as the protocol states it."""
         overrides = {self.arm_number(name): prior for name, prior in self.prior.arms.items()}
         return [overrides.get(k, self.prior) for k in range(len(self.arms))]
 
@@ -131,7 +133,7 @@ class Protocol(Section):
     def test_in_words(self) -> str:
         sides, control = ("one", "two")[self.analysis.sides - 1], self.arms[self.control_number]
         level = f"{100 * self.analysis.alpha:g}%"
-        name = "t" if self.outcome.is_normal else self.analysis.statistic
+        name = self.outcome.test_name(self.analysis.statistic)
         return f"{sides}-sided {level} {self.analysis.test or name} test against {control}"
 
     def arm_number(self, name: str) -> int:
@@ -189,14 +191,10 @@ class Protocol(Section):
             raise ValueError(
                 f"Each of the {strata} strata has its own burn_in, which leaves nobody."
             )
-        for prior in (self.prior, *self.prior.arms.values()):
-            prior.check_suits(self.outcome.type)
+        margins = self.stopping.margins if self.stopping else None
+        self.outcome.check_design([self.prior, *self.prior.arms.values()], margins)
         if self.stopping and self.stopping.least_size > self.size:
             raise ValueError("A look cannot wait for more outcomes than the trial's size.")
-        if self.stopping and not self.outcome.is_normal:
-            margins = self.stopping.futility_margin, self.stopping.equivalence_margin
-            if max(margin or 0 for margin in margins) >= 1:
-                raise ValueError("A margin is a difference in rates, below 1: 0.1 is ten points.")
         if self.stopping and self.stopping.against == "control" and self.control is None:
             raise ValueError('against = "control" needs the protocol to name its control.')
         needs_control = self.guardrails.control_share or (
@@ -204,8 +202,11 @@ class Protocol(Section):
         )
         if needs_control and not self.open_arms[self.control_number]:
             raise ValueError("The control cannot be dropped while a guardrail or a look needs it.")
-        if self.outcome.is_normal and self.analysis.statistic == "successes":
-            raise ValueError('A normal outcome has no successes: use the "score" statistic.')
+        if self.analysis.statistic not in self.outcome.statistics:
+            raise ValueError(
+                f"A {self.outcome.type} outcome has no {self.analysis.statistic}: use the "
+                f"{quoted(self.outcome.statistics[0])} statistic."
+            )
         return self
 
 

@@ -1,24 +1,40 @@
-"""What can be known of a participant, and the tally of that for an arm."""
+"""What an outcome type must provide. docs/writing-an-outcome-type.md is the guide.
 
+An outcome has three forms. The ledger *spells* it, as a word or a number in text. People *measure*
+it, as a number. Policies *see* it so that higher is always better, which `flip` brings about.
+"""
+
+import functools
 import math
+import sys
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final, Literal, Self
+from importlib.metadata import entry_points
+from typing import Any, ClassVar, Final, Literal, NamedTuple, TypeVar
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field
 
-from trialalloc.errors import InvalidInputError
+from trialalloc.arrays import Bools, Floats, Integers
+from trialalloc.errors import InvalidInputError, PolicyError
+from trialalloc.hookspecs import OutcomeHooks, manager_of
+from trialalloc.protocol.prior import ArmPrior
 from trialalloc.protocol.section import Section
-from trialalloc.text import fold, listed, match
+from trialalloc.text import quoted, suggestion
 
-# An outcome is one of these words, or a number written as text.
+GROUP = "trialalloc.outcomes"
+
 SUCCESS: Final = "success"
 FAILURE: Final = "failure"
 MISSING: Final = "missing"  # will never be known
 PENDING: Final = "pending"  # is not known yet
-VALUES: Final = {SUCCESS: 1.0, FAILURE: 0.0, MISSING: math.nan, PENDING: math.nan}
 
 MAX_MAGNITUDE = 1e15
 MISSING_CODES = (-99, -999, -9999)
+
+Value = TypeVar("Value", float, Floats)
+Totals = dict[str, Any]  # one arm's, as JSON
 
 
 @dataclass(frozen=True)
@@ -43,66 +59,206 @@ class Measurements:
 Tally = Counts | Measurements
 
 
-class OutcomeKind(Section):
-    """The [outcome] section."""
+class Posteriors(NamedTuple):
+    """Each arm's posterior mean, as policies see it, for an interim look."""
 
-    type: Literal["binary", "normal"] = "binary"
+    family: Literal["beta", "normal"]
+    parameters: Floats  # [2, arm, run]: a Beta's alpha and beta, or a normal's mean and sd
+    known: Bools  # [run]: whether there are enough outcomes to judge
+
+
+class Masses(NamedTuple):
+    """Each arm's posterior mean, as policies see it, on one even grid."""
+
+    edges: Floats
+    masses: Floats  # [arm, cell]
+    means: Sequence[float]
+
+
+class OutcomeType(Section):
+    """The [outcome] section, and all that depends on the kind of outcome.
+
+    Arrays named `observed` are [arm, run], and `sums` are [sum, arm, run], of outcomes as seen.
+    """
+
+    type: str
     better: Literal["higher", "lower"] | None = None
     sd: float | None = Field(default=None, gt=0, le=MAX_MAGNITUDE)  # if it is known
     lowest: float | None = None  # outcomes beyond these two are refused as typing slips
     highest: float | None = None
     due_days: float | None = Field(default=None, ge=0)  # after allocation, when it becomes overdue
 
-    @model_validator(mode="after")
-    def _direction_is_stated(self) -> Self:
-        if self.is_normal and self.better is None:
-            raise ValueError('A normal outcome must state better = "higher" or "lower".')
-        if not self.is_normal and self.model_dump(exclude_none=True).keys() - {"type", "due_days"}:
-            raise ValueError('The other keys apply only with type = "normal".')
-        return self
-
-    @property
-    def is_normal(self) -> bool:
-        return self.type == "normal"
+    seen_as: ClassVar[str]  # the type whose policies can use it
+    sum_rows: ClassVar[Mapping[str, int]]  # where a policy's fields are in `sums`; "total" is 0
+    is_coded: ClassVar[bool]  # a file gives it by --success and --failure, and not as a number
+    truth_key: ClassVar[Literal["rates", "means"]]  # what a scenario gives for each arm
+    uniforms: ClassVar[int] = 1  # how many `draw` needs: one or two
+    number_format: ClassVar[str] = ".4g"
+    statistics: ClassVar[Sequence[str]] = ("score", "difference")
+    example: ClassVar[Mapping[str, Any]] = {}  # keys with which the conformance kit can try it
+    example_means: ClassVar[Sequence[float]]  # and three true means
+    null_means: ClassVar[Sequence[float]] = ()  # for `calibrate`; with none, the control's mean
 
     @property
     def sign(self) -> float:
-        """Policies see outcomes multiplied by this, so that to them higher is always better."""
         return -1.0 if self.better == "lower" else 1.0
 
-    def tally(self, fields: dict[str, Any]) -> Tally:
-        return Measurements(**fields) if self.is_normal else Counts(**fields)
-
-    def read(self, given: object, *unknowns: str) -> str:
-        """The outcome that someone typed, in its one stored spelling."""
-        # 0 and 1 are not binary outcomes, on purpose: data sets disagree on which is good.
-        words = unknowns if self.is_normal else (SUCCESS, FAILURE, *unknowns)
-        if (word := match(str(given), words)) is not None:
-            return word
-        if not self.is_normal:
-            raise InvalidInputError(f"The outcome must be one of {listed(words)}, not {given!r}.")
-        try:
-            number = float(fold(str(given)).replace("_", "?"))
-        except ValueError:
-            number = math.nan
-        if not abs(number) <= MAX_MAGNITUDE:
-            raise InvalidInputError(
-                f"The outcome must be a number up to 1e15, such as 12.5, or {listed(words)}; "
-                f"not {given!r}."
-            )
-        if self.lowest is None and number in MISSING_CODES and "e" not in fold(str(given)):
-            raise InvalidInputError(
-                f'{number:g} looks like a missing code. Record "missing", or, if it was really '
-                f"measured, write it as {number:g}e0."
-            )
-        if self.lowest is not None and number < self.lowest:
-            raise InvalidInputError(f"{number:g} is below the protocol's lowest, {self.lowest:g}.")
-        if self.highest is not None and number > self.highest:
-            raise InvalidInputError(
-                f"{number:g} is above the protocol's highest, {self.highest:g}."
-            )
-        return repr(number + 0.0)
+    def flip(self, value: Value) -> Value:
+        """Turn an outcome as measured into one as seen, or back again."""
+        return self.sign * value
 
     def value(self, outcome: str) -> float:
-        """As a policy sees it; NaN if it is not known."""
-        return VALUES[outcome] if outcome in VALUES else self.sign * float(outcome)
+        """Return a spelt outcome as a policy sees it; NaN if it is not known."""
+        return math.nan if outcome in (MISSING, PENDING) else self.flip(self.measure(outcome))
+
+    def check_design(self, priors: Sequence[ArmPrior], margins: Sequence[float] | None) -> None:
+        """Raise ValueError for priors that do not suit it. `margins` is None without looks."""
+
+    # Words.
+
+    @abstractmethod
+    def read(self, given: object, *unknowns: str) -> str:
+        """Return the one spelling of what was typed, which may be among `unknowns`; or refuse."""
+
+    @abstractmethod
+    def measure(self, outcome: str) -> float:
+        """Return a known, spelt outcome as measured."""
+
+    @abstractmethod
+    def spell(self, measured: float) -> str:
+        """Undo `measure`."""
+
+    def shown(self, outcome: str) -> str | float:
+        """Return a spelt outcome as an export or a reply gives it."""
+        is_word = self.is_coded or outcome in (MISSING, PENDING)
+        return outcome if is_word else self.measure(outcome)
+
+    @property
+    def mean_name(self) -> str:
+        return "mean"
+
+    @property
+    def direction_in_words(self) -> str:
+        return f"A {self.better} outcome is better." if self.better else ""
+
+    def test_name(self, statistic: str) -> str:
+        return statistic
+
+    # One arm's totals in a live trial, which must be exact, since outcomes can be taken out again.
+
+    @abstractmethod
+    def no_totals(self) -> Totals:
+        """Return an empty arm's, with `allocated`, `pending` and `missing` among them."""
+
+    @abstractmethod
+    def count(self, totals: Totals, outcome: str, times: int) -> None:
+        """Count a known outcome in, or with -1 `times` out."""
+
+    @abstractmethod
+    def pooled(self, parts: Sequence[Totals]) -> Totals: ...
+
+    @abstractmethod
+    def summary(self, totals: Totals) -> dict[str, Any]:
+        """Return the fields of its tally, which a decision records."""
+
+    @abstractmethod
+    def tally(self, summary: Mapping[str, Any]) -> Tally: ...
+
+    @abstractmethod
+    def sums_in(self, summary: Mapping[str, Any]) -> tuple[float, ...]:
+        """Return the number observed, and then each of the sums."""
+
+    # Many runs at once.
+
+    @abstractmethod
+    def add(self, sums: Floats, observed: Floats, arms: Integers, values: Floats) -> None:
+        """Add each run's value to its arm's sums, before `observed` counts it. An arm of -1, or a
+        value of NaN, adds nothing."""
+
+    def merge(self, sums: Floats, observed: Floats) -> Floats:
+        """Return the sums of several groups together. Each array has the groups as a first axis."""
+        return np.asarray(sums.sum(axis=0))
+
+    @abstractmethod
+    def draw(self, means: Floats, sds: Floats | None, uniforms: Floats, values: Floats) -> None:
+        """Fill `values`. They and `means` are as seen, by run; `uniforms` is [uniform, run]."""
+
+    def check_truth(self, lowest: float, highest: float, has_sd: bool) -> None:
+        """Raise InvalidInputError unless true means, as measured, can lie in this range."""
+
+    def smooth(self, values: Floats, chances: Floats, luck: np.random.Generator) -> None:
+        """Replace some of a bootstrap sample's values, lest an arm that never varied never can."""
+
+    # Statistics.
+
+    @abstractmethod
+    def score_variance(self, observed: Sequence[Floats], sums: Sequence[Floats]) -> Floats:
+        """Return one outcome's variance, if a pair of arms are alike."""
+
+    @abstractmethod
+    def p_value(
+        self, observed: Floats, sums: Floats, control: int, statistic: str, sides: int
+    ) -> Floats:
+        """Return, for each run, the ordinary test's least p-value against control."""
+
+    @abstractmethod
+    def interval(self, values: Floats, weights: Floats) -> tuple[float, float] | None:
+        """Return a 95% interval for the weighted mean of these measured values."""
+
+    @abstractmethod
+    def posteriors(
+        self, priors: Sequence[ArmPrior], observed: Floats, sums: Floats, available: Bools
+    ) -> Posteriors: ...
+
+    @abstractmethod
+    def masses(self, priors: Sequence[ArmPrior], observed: Floats, sums: Floats) -> Masses | None:
+        """Return one run's posteriors, for the analysis; None if too little is known."""
+
+    def sums_of(self, arms: Integers, values: Floats, count: int) -> tuple[Floats, Floats]:
+        """Return `observed` and `sums` for one run, from each participant's arm and seen value."""
+        observed = np.zeros((count, len(arms)))
+        sums = np.zeros((len(set(self.sum_rows.values())), count, len(arms)))
+        self.add(sums, observed, np.array(arms, np.int64), np.array(values, np.float64))
+        observed[arms, np.arange(len(arms))] = ~np.isnan(values)
+        by_person = np.moveaxis(sums, -1, 0)[..., None], observed.T[..., None]
+        return observed.sum(axis=1, keepdims=True), self.merge(*by_person)
+
+    @abstractmethod
+    def tally_of(self, measured: Floats) -> Tally:
+        """Return the tally of one arm's values, of which any NaN is missing."""
+
+
+def outcome_type_of(section: object) -> OutcomeType:
+    """Return the [outcome] section as an instance of its own type."""
+    if isinstance(section, OutcomeType):
+        return section
+    if not isinstance(section, Mapping):
+        raise InvalidInputError(f"It should be a section, headed [outcome], not {section!r}.")
+    keys: dict[str, Any] = {"type": "binary"} | dict(section)
+    return installed_outcome_type(str(keys["type"]))(**keys)
+
+
+def installed_outcome_type(name: str) -> type[OutcomeType]:
+    return _installed(name, tuple(sys.path))
+
+
+@functools.lru_cache(maxsize=32)
+def _installed(name: str, search_path: tuple[str, ...]) -> type[OutcomeType]:
+    entries = entry_points(group=GROUP)
+    named = [entry for entry in entries if entry.name == name]
+    if not named:
+        advice = suggestion(name, entries.names)
+        raise InvalidInputError(f"No outcome type named {quoted(name)} is installed. {advice}")
+    if len(named) > 1:
+        modules = " and ".join(entry.value for entry in named)
+        raise PolicyError(f"{modules} both provide {quoted(name)}. Uninstall all but one.")
+    found: list[type[OutcomeType]] = []
+    try:
+        manager_of(named[0].load(), OutcomeHooks).hook.register_outcome_types(register=found.append)
+        if len(found) != 1 or not issubclass(found[0], OutcomeType):
+            raise TypeError("it must register one subclass of OutcomeType")
+        if lacking := found[0].__abstractmethods__:
+            raise TypeError(f"it lacks {', '.join(sorted(lacking))}")
+    except Exception as error:
+        raise PolicyError(f"The outcome type {quoted(name)} failed to load: {error!r}") from error
+    return found[0]

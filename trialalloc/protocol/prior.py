@@ -9,7 +9,6 @@ from trialalloc.protocol.section import Section, validated
 from trialalloc.text import quoted
 
 _BETA_KEYS = {"alpha", "beta", "low", "high"}
-_NORMAL_KEYS = {"mean", "observations"}
 
 
 class BetaKeys(Section):
@@ -20,6 +19,14 @@ class BetaKeys(Section):
 
     def beta_keys(self) -> dict[str, float]:
         return self.model_dump(include=_BETA_KEYS, exclude_none=True)
+
+    def mirrored_keys(self) -> dict[str, float]:
+        """Return the keys for one minus the rate."""
+        opposite = {"alpha": "beta", "beta": "alpha", "low": "high", "high": "low"}
+        return {
+            opposite[key]: 1 - value if key in ("low", "high") else value
+            for key, value in self.beta_keys().items()
+        }
 
 
 class Component(BetaKeys):
@@ -39,14 +46,27 @@ class ArmPrior(BetaKeys):
     mean: float | None = Field(default=None, ge=-1e15, le=1e15)
     observations: float | None = Field(default=None, ge=0.01, le=1e6)
 
-    def check_suits(self, outcome_type: str) -> None:
-        stated = self.model_dump(exclude_none=True).keys() - {"arms"}
-        for key in sorted(
-            stated - _NORMAL_KEYS if outcome_type == "normal" else stated & _NORMAL_KEYS
-        ):
+    def allow_only(self, keys: set[str], outcome_type: str) -> None:
+        for key in sorted(self.model_dump(exclude_none=True).keys() - keys - {"arms"}):
             raise ValueError(f"The prior's {key} does not apply to a {outcome_type} outcome.")
-        if len(stated & _NORMAL_KEYS) == 1:
-            raise ValueError("A normal prior needs both its mean and its observations.")
+
+    def normal(self, sign: float) -> tuple[float, float]:
+        """Return its mean, signed as policies see outcomes, and its worth in outcomes."""
+        return sign * (self.mean or 0.0), self.observations or 0.0
+
+    def of_success(self, sign: float) -> Prior:
+        """Return the prior of the success rate. If lower is better, this is one of failure."""
+        return self.distribution() if sign > 0 else self._mirrored().distribution()
+
+    def _mirrored(self) -> "ArmPrior":
+        keys: dict[str, Any] = self.mirrored_keys()
+        if self.mixture is not None:
+            keys["mixture"] = [
+                part.mirrored_keys() | {"weight": part.weight} for part in self.mixture
+            ]
+        if self.rates is not None:
+            keys |= {"rates": [1 - rate for rate in self.rates], "weights": self.weights}
+        return ArmPrior(**keys)
 
     def distribution(self) -> Prior:
         discrete = self.rates is not None or self.weights is not None

@@ -1,11 +1,14 @@
 """The [stopping] section: when the outcomes are looked at, and what a look can conclude."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from trialalloc.protocol.section import Section
+
+NEVER = 2**40
 
 High = Annotated[float, Field(ge=0.5, lt=1)]
 Margin = Annotated[float, Field(gt=0)]
@@ -33,6 +36,21 @@ class Stopping(Section):
         return (
             range(self.every, size + 1, self.every) if self.every else sorted(set(self.looks or ()))
         )
+
+    def next_look(self, size: int, seen: Any) -> Any:
+        """Return how many outcomes are needed for another look, after one that had `seen` so many.
+
+        `seen` is a number or an array. After the last look, the answer is never reached.
+        """
+        if self.every:
+            following = (seen // self.every + 1) * self.every
+            return following + NEVER * (following > size)
+        schedule = np.array([*self.schedule(size), NEVER])
+        return schedule[schedule.searchsorted(seen, "right")]
+
+    @property
+    def margins(self) -> list[float]:
+        return [margin for margin in (self.futility_margin, self.equivalence_margin) if margin]
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -21,7 +21,7 @@ from trialalloc.records.people import read_people
 from trialalloc.records.reading import coded, read_factors
 from trialalloc.records.sheet import Sheet, mapped
 from trialalloc.records.sources import read_sheet
-from trialalloc.records.table import Records, spelt
+from trialalloc.records.table import Records
 from trialalloc.records.times import moments, read_times
 from trialalloc.text import fold, match
 
@@ -42,12 +42,12 @@ class Entries:
             raise InvalidInputError(f"{self.sheet.place(row)}: {error}") from None
 
 
-def read_outcome_entries(source: Any, keys: Mapping[str, Any], is_normal: bool) -> Entries:
+def read_outcome_entries(source: Any, keys: Mapping[str, Any], is_coded: bool) -> Entries:
     """Each id, its outcome, and its date. An empty outcome is passed over."""
     columns = _columns(keys, ["outcome", "outcome_date"], outcome="outcome")
-    if is_normal and (columns.success or columns.failure):
+    if not is_coded and (columns.success or columns.failure):
         raise InvalidInputError("The trial's outcome is a measurement, so it takes no --success.")
-    if not (is_normal or columns.success or columns.failure):
+    if is_coded and not (columns.success or columns.failure):
         columns = columns.model_copy(update={"success": (SUCCESS,), "failure": (FAILURE,)})
     columns = columns.model_copy(update={"missing": (*columns.missing, MISSING)})
     sheet, notes = read_people(source, columns)
@@ -55,12 +55,11 @@ def read_outcome_entries(source: Any, keys: Mapping[str, Any], is_normal: bool) 
     sheet = sheet.adding(
         "outcome", sheet.cells["outcome"].set(waiting, None), sheet.labels["outcome"]
     )
-    values, meanings = read_outcomes(sheet, columns, is_normal)
+    values, meanings = read_outcomes(sheet, columns, is_coded)
     if values.has_nulls():
         notes.append(f"{values.null_count():,} with no outcome yet were passed over.")
     sheet, values = sheet.where(values.is_not_null()), values.drop_nulls()
-    # In exponent form, since the reader has already told a missing code from a measurement.
-    outcomes = [f"{v:.17e}" if is_normal and not math.isnan(v) else spelt(v, False) for v in values]
+    outcomes = [_spelt(value, is_coded) for value in values]
     rows = zip(sheet.cells["id"], outcomes, _dates(sheet, "outcome_date"), strict=True)
     return Entries(sheet, list(rows), notes, meanings)
 
@@ -73,7 +72,7 @@ def read_allocation_entries(source: Any, keys: Mapping[str, Any], protocol: Prot
     records = Records(
         arms=coded(sheet, "arm", read_arms(sheet, columns)),
         values=np.full(len(sheet), np.nan),
-        is_normal=False,
+        outcome=protocol.outcome,
         delays=np.zeros(len(sheet)),
         times=read_times(sheet, columns, unknown)[0],
         factors=read_factors(sheet, columns),
@@ -111,6 +110,15 @@ def read_code_entries(source: Any, protocol: Protocol) -> Entries:
         levels = entries.checked(row, protocol.levels_of, given)
         entries.rows.append((cells["id"], cells["arm"], levels, days[row]))
     return entries
+
+
+def _spelt(value: float, is_coded: bool) -> str:
+    if math.isnan(value):
+        return MISSING
+    if is_coded:
+        return SUCCESS if value else FAILURE
+    # In exponent form, since the reader has already told a missing code from a measurement.
+    return f"{value:.17e}"
 
 
 def _columns(keys: Mapping[str, Any], roles: list[str], **defaults: str) -> Columns:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import polars as pl
 
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS, VALUES
+from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
 from trialalloc.records.columns import Columns
 from trialalloc.records.sheet import Sheet, code, first_spellings, mapped
 from trialalloc.text import quoted
@@ -14,10 +14,11 @@ from trialalloc.text import quoted
 UNKNOWN = {".", "?", "-", "#n/a", "n/a", "na", "nan", "nask", "null", "missing", "unk", "unknown"}
 UNKNOWN |= {"ni", "asku", "navu", "nd", "nk", "u", "not known", "not done", "pending", "lost"}
 _UNKNOWN_NUMBERS = {"-9", "-99", "-999", "9", "99", "999"}
+_CODED = {SUCCESS: 1.0, FAILURE: 0.0, MISSING: float("nan")}
 
 
 def read_outcomes(
-    sheet: Sheet, columns: Columns, is_normal: bool
+    sheet: Sheet, columns: Columns, is_coded: bool
 ) -> tuple[pl.Series, dict[str, str]]:
     """1, 0 or a measurement; NaN if it is missing, and null if the cell is empty. And each coded
     value that was met, with what it was read as."""
@@ -30,7 +31,7 @@ def read_outcomes(
                 raise InvalidInputError(f"{quoted(value)} is given two meanings.")
     if "" in meanings:
         cells, codes = cells.fill_null(""), codes.fill_null("")
-    if is_normal:
+    if not is_coded:
         coded = codes.is_in(list(meanings)).fill_null(False)
         shown = dict.fromkeys(cells.filter(coded).unique(maintain_order=True), MISSING)
         return _measurements(sheet, codes, coded), shown
@@ -42,7 +43,7 @@ def read_outcomes(
 
     meanings = _completed(meanings, counts, spellings, columns.outcome or "", first_place)
     shown = {spellings[value]: meanings[value] for value in counts}
-    return mapped(codes, lambda value: VALUES[meanings[value]], pl.Float64), shown
+    return mapped(codes, lambda value: _CODED[meanings[value]], pl.Float64), shown
 
 
 def _measurements(sheet: Sheet, codes: pl.Series, coded: pl.Series) -> pl.Series:

@@ -40,7 +40,7 @@ def _sorted_by(records: Records, order: Integers, by_file: bool) -> str | None:
     known = values[~np.isnan(values)]
     if not len(known):
         return None
-    high = known > (np.median(known) if records.is_normal else 0)
+    high = known > (0 if records.outcome.is_coded else np.median(known))
     may_be_drift = not by_file and np.count_nonzero(np.diff(high)) > 1
     return "outcome" if _is_clumped(high.astype(np.int64)) and not may_be_drift else None
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from trialalloc.errors import InvalidInputError
 from trialalloc.protocol.design import MAX_LEVELS
+from trialalloc.protocol.outcomes import OutcomeType
 from trialalloc.records.arms import read_arms, read_probabilities
 from trialalloc.records.columns import Columns
 from trialalloc.records.meanings import read_outcomes
@@ -17,7 +18,7 @@ from trialalloc.records.times import read_times
 from trialalloc.text import fold, quoted
 
 
-def read_records(source: Any, columns: Columns, is_normal: bool) -> Records:
+def read_records(source: Any, columns: Columns, outcome: OutcomeType) -> Records:
     if not (columns.arm and columns.outcome):
         raise InvalidInputError(
             "Name the columns with --arm and --outcome, or in a --mapping file."
@@ -26,7 +27,7 @@ def read_records(source: Any, columns: Columns, is_normal: bool) -> Records:
         raise InvalidInputError(f"The arm and the outcome cannot both be in {quoted(columns.arm)}.")
     sheet, notes = read_people(source, columns)
     arms = coded(sheet, "arm", read_arms(sheet, columns))
-    values, meanings = read_outcomes(sheet, columns, is_normal)
+    values, meanings = read_outcomes(sheet, columns, outcome.is_coded)
     times, delays = read_times(sheet, columns, values.is_not_nan().fill_null(False))
     probabilities = None
     if columns.probability:
@@ -34,7 +35,7 @@ def read_records(source: Any, columns: Columns, is_normal: bool) -> Records:
     return Records(
         arms=arms,
         values=values.to_numpy(),
-        is_normal=is_normal,
+        outcome=outcome,
         delays=delays,
         times=times,
         ids=sheet.cells["id"].to_list() if "id" in sheet.cells else None,

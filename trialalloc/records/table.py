@@ -8,8 +8,8 @@ import numpy as np
 
 from trialalloc.arrays import Floats, Integers
 from trialalloc.errors import InvalidInputError
-from trialalloc.protocol import Counts, Measurements, Protocol, Tally
-from trialalloc.protocol.outcomes import FAILURE, MISSING, SUCCESS
+from trialalloc.protocol import Protocol, Tally
+from trialalloc.protocol.outcomes import MISSING, OutcomeType
 from trialalloc.text import fold, listed, one_of, quoted
 
 
@@ -33,7 +33,7 @@ class Coded:
 class Records:
     arms: Coded
     values: Floats  # 1 for a success, or the measurement; NaN if it is not known
-    is_normal: bool
+    outcome: OutcomeType
     delays: Floats
     times: Floats | None = None  # of enrolment, in the same unit
     ids: Sequence[str] | None = None
@@ -50,14 +50,16 @@ class Records:
     def counts(self) -> dict[str, Tally]:
         arms = enumerate(self.arms.names)
         return {
-            arm: tally_of(self.values[self.arms.positions == k], self.is_normal) for k, arm in arms
+            arm: self.outcome.tally_of(self.values[self.arms.positions == k]) for k, arm in arms
         }
 
     def id_of(self, row: int) -> str:
         return str(row + 1) if self.ids is None else self.ids[row]
 
     def outcome_of(self, row: int) -> str:
-        return spelt(float(self.values[row]), self.is_normal)
+        return (
+            MISSING if np.isnan(self.values[row]) else self.outcome.spell(float(self.values[row]))
+        )
 
     def arms_in(self, protocol: Protocol) -> Integers:
         try:
@@ -84,20 +86,3 @@ class Records:
                 raise InvalidInputError(f"The records have no factor {quoted(name)}.")
             levels[:, f] = own[fold(name)].among(choices, f"a level of {quoted(name)}")
         return levels
-
-
-def tally_of(values: Floats, is_normal: bool) -> Tally:
-    known = values[~np.isnan(values)]
-    size, missing, wins = len(values), len(values) - len(known), int(known.sum())
-    if not is_normal:
-        return Counts(size, wins, len(known) - wins, 0, missing)
-    mean = float(known.mean()) if len(known) else None
-    sd = float(known.std(ddof=1)) if len(known) > 1 else None
-    return Measurements(size, len(known), mean, sd, 0, missing)
-
-
-def spelt(value: float, is_normal: bool) -> str:
-    """An outcome as the ledger spells it."""
-    if np.isnan(value):
-        return MISSING
-    return repr(value + 0.0) if is_normal else (FAILURE, SUCCESS)[int(value)]

@@ -19,7 +19,7 @@ def analysis_report(analysis: Analysis) -> str:
         for method, found in analysis.estimates.items()
         if arm != control
     ]
-    measure = "mean" if protocol.outcome.is_normal else "success rate"
+    measure = protocol.outcome.mean_name
     return render(
         "analysis.html",
         analysis=analysis,

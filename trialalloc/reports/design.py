@@ -14,8 +14,7 @@ from trialalloc.reports.pages import render
 from trialalloc.simulation.results import Result
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
-from trialalloc.simulation.simulate import Simulation, simulate, world_for
-from trialalloc.simulation.worlds import true_means
+from trialalloc.simulation.simulate import Simulation, simulate, source_for
 
 PATH_PARTICIPANTS = 300_000
 NULL_RUNS = 20_000
@@ -27,7 +26,7 @@ def design_report(simulation: Simulation, *, progress: Progress = unreported) ->
     sections = []
     for position, scenario in enumerate(simulation.scenarios):
         results, first = simulation.results[position::count], designs[0].protocol
-        best = first.arms[true_means(world_for(scenario, first, first)).argmax()]
+        best = first.arms[source_for(scenario, first, first).true_means().argmax()]
         paths = {d.protocol.name: _path(d, scenario, simulation, best) for d in designs}
         charts = _trade_off(results), plots.lines(paths, "Participant", f"Mean chance of {best}")
         sections.append({"scenario": scenario, "results": results, "plots": charts})
@@ -55,8 +54,8 @@ def _path(design: Design, scenario: Scenario, simulation: Simulation, arm: str) 
     """The mean chance of one arm at each step, over the runs that get that far."""
     protocol, first = design.protocol, simulation.protocols[0]
     runs = min(max(PATH_PARTICIPANTS // protocol.size, 20), 5_000)
-    world = world_for(scenario, protocol, first)
-    advised = Runner(design).run(world, simulation.seed or 0, 0, runs, advice=True).advised
+    source = source_for(scenario, protocol, first)
+    advised = Runner(design).run(source, simulation.seed or 0, 0, runs, advised=True).advised
     position = protocol.arms.index(arm) if arm in protocol.arms else first.arms.index(arm)
     return plots.share_of(advised, position)
 
@@ -72,7 +71,7 @@ def _nulls(simulation: Simulation) -> list[Scenario]:
     for value in [*values, (scenario.means or scenario.rates or ())[0]]:
         null = scenario.replace(**{key: [float(value)] * len(first.arms)})
         try:
-            world_for(null, first, first)
+            source_for(null, first, first)
         except InvalidInputError:
             continue
         nulls += [null] * (null not in nulls)

@@ -10,7 +10,7 @@ from trialalloc.reports import plots
 from trialalloc.reports.pages import render
 from trialalloc.retrospective.replay import Replay
 from trialalloc.retrospective.summary import replay_table
-from trialalloc.retrospective.tapes import world_for
+from trialalloc.retrospective.tapes import source_for
 from trialalloc.simulation.runner import Runner
 
 PATH_PARTICIPANTS = 1_000_000
@@ -25,9 +25,7 @@ def replay_report(replay: Replay) -> str:
         else np.nan
         for k, tally in enumerate(replay.recorded.values())
     ]
-    leader = int(
-        np.nan_to_num(replay.protocols[0].outcome.sign * np.array(means), nan=-np.inf).argmax()
-    )
+    leader = int(np.nan_to_num(replay.records.outcome.sign * np.array(means), nan=-np.inf).argmax())
     arm = records.arms.names[leader]
     paths = {
         label: _path(replay, each, leader)
@@ -45,9 +43,9 @@ def replay_report(replay: Replay) -> str:
 
 def _path(replay: Replay, protocol: Protocol, leader: int) -> Floats:
     records = replay.records
-    world = world_for(records, protocol, replay.method)[0]
-    runs = min(max(PATH_PARTICIPANTS // world.size, 20), replay.runs)
-    advised = Runner(Design(protocol)).run(world, replay.seed, 0, runs, advice=True).advised
+    source = source_for(records, protocol, replay.method)[0]
+    runs = min(max(PATH_PARTICIPANTS // source.size, 20), replay.runs)
+    advised = Runner(Design(protocol)).run(source, replay.seed, 0, runs, advised=True).advised
     arm = records.arms_in(protocol)[records.arms.positions == leader][0]
     return plots.share_of(advised, int(arm))
 
@@ -58,6 +56,6 @@ def _benefit(replay: Replay) -> str:
     for label, result in zip(replay.labels, replay.results, strict=True):
         spans = result.intervals
         rows.append((label, result.mean_outcome, spans.mean if spans else None))
-    is_normal = replay.records.is_normal
-    label, ticks = ("Mean outcome", None) if is_normal else ("Success rate", PercentFormatter(1))
+    is_coded = replay.records.outcome.is_coded
+    label, ticks = ("Success rate", PercentFormatter(1)) if is_coded else ("Mean outcome", None)
     return plots.forest(rows, label, actual.mean, ticks)

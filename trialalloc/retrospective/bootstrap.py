@@ -2,21 +2,25 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from trialalloc.arrays import Floats
-from trialalloc.simulation.measures import measures
+from trialalloc.protocol import Protocol
+from trialalloc.simulation.engine.recorded import Recorded
+from trialalloc.simulation.engine.tape import Tape, end_to_end
+from trialalloc.simulation.measures import Finished, measures
+from trialalloc.simulation.parallel import Effort, chunks_of, in_order
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.sharing import Effort, in_order
-from trialalloc.simulation.worlds import World
 from trialalloc.statistics.intervals import LEVEL
 
 MAX_SAMPLES = 100_000
 PARTICIPANTS = 10_000  # replayed on each sample, in at least FEWEST_RUNS and at most MOST_RUNS
 FEWEST_RUNS, MOST_RUNS = 8, 100
+MOST_ROWS = 2_000_000  # over the samples that are replayed together
 
 
 class Interval(NamedTuple):
@@ -24,41 +28,47 @@ class Interval(NamedTuple):
     high: float
 
 
-def bootstrap(runner: Runner, world: World, samples: int, effort: Effort) -> Floats:
-    """[sample, quantity]: the mean outcome, then each arm's share, averaged over some runs on a
-    sample drawn within the arms. Every design gets the same samples."""
-    protocol, tape = runner.design.protocol, world.tape
-    runs = min(max(PARTICIPANTS // world.size, FEWEST_RUNS), MOST_RUNS)
-    arms = np.asarray(tape.rows["arm"], np.int64)
-    members = [np.flatnonzero(arms == k) for k in np.argsort(protocol.arms)]
-    # As if each arm had half a success and half a failure more, or one with no failures would vary
-    # not at all.
-    known = np.bincount(arms[~np.isnan(tape.rows["value"])], minlength=len(protocol.arms))
-    unseen = 1 / (1 + known.take(arms))
+def bootstrap(runner: Runner, source: Recorded, samples: int, effort: Effort) -> Floats:
+    """Return [sample, quantity]: the mean outcome, then each arm's share, averaged over some runs
+    on a sample drawn within the arms. Every design gets the same samples."""
+    protocol = runner.design.protocol
+    runs = min(max(PARTICIPANTS // source.size, FEWEST_RUNS), MOST_RUNS)
 
-    def replayed(sample: int) -> list[float]:
-        luck, drawn = np.random.default_rng([effort.seed, sample]), np.arange(len(arms))
-        for rows in members:
-            drawn[rows] = luck.choice(rows, len(rows))
-        people = tape.rows[drawn]
-        if not world.is_normal:
-            invented = (luck.random(len(arms)) < unseen) & ~np.isnan(people["value"])
-            people["value"][invented] = luck.integers(2, size=invented.sum())
-        levels = tape.levels[drawn] if len(tape.levels) else tape.levels
-        other = world._replace(tape=tape._replace(rows=people, levels=levels))
-        output = runner.run(other, effort.seed, effort.runs + sample * runs, runs)
-        measured = measures(protocol, output.runs, output.arms)
-        counted = measured["has_mean"].astype(bool)
-        mean = measured["mean"][counted].mean() if counted.any() else np.nan
-        return [mean, *(measured[f"share.{arm}"].mean() for arm in protocol.arms)]
+    def replayed(first: int, count: int) -> Floats:
+        tapes = [_sample(protocol, source.tape, effort.seed, first + k) for k in range(count)]
+        owners = np.repeat(np.arange(count), runs)
+        sampled = replace(source, tape=end_to_end(tapes), copies=count, owners=owners)
+        done = runner.run(sampled, effort.seed, effort.runs + first * runs, count * runs)
+        measured = measures(protocol, Finished.of(done))
+        sums = (measured[name].reshape(count, runs).sum(axis=1) for name in ("mean", "has_mean"))
+        with np.errstate(invalid="ignore"):
+            means = np.divide(*sums)
+        shares = (
+            measured[f"share.{arm}"].reshape(count, runs).mean(axis=1) for arm in protocol.arms
+        )
+        return np.column_stack([means, *shares])
 
-    found = []
-    jobs = ((sample,) for sample in range(samples))
+    at_once = min(runner.most_at_once(source) // runs, MOST_ROWS // len(source.tape.rows))
+    found = [np.zeros((0, 1 + len(protocol.arms)))]
+    jobs = chunks_of(samples, max(at_once, 1)) if samples else ()
     with closing(in_order([runner], effort, replayed, jobs)) as results:
         for result in results:
             found.append(result)
-            effort.progress(len(found) / samples)
-    return np.array(found)
+            effort.progress(sum(map(len, found)) / samples)
+    return np.concatenate(found)
+
+
+def _sample(protocol: Protocol, tape: Tape, seed: int, number: int) -> Tape:
+    arms = tape.rows["arm"]
+    luck, drawn = np.random.default_rng([seed, number]), np.arange(len(arms))
+    for rows in (np.flatnonzero(arms == k) for k in np.argsort(protocol.arms)):
+        drawn[rows] = luck.choice(rows, len(rows))
+    people = tape.rows[drawn]
+    known = np.bincount(arms[~np.isnan(tape.rows["value"])], minlength=len(protocol.arms))
+    protocol.outcome.smooth(people["value"], 1 / (1 + known.take(arms)), luck)
+    return tape._replace(
+        rows=people, levels=tape.levels[drawn] if len(tape.levels) else tape.levels
+    )
 
 
 def interval(samples: Floats, estimate: float, smallest_arm: int) -> Interval:

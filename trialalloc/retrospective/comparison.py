@@ -8,10 +8,10 @@ from trialalloc.protocol import Protocol
 from trialalloc.records.table import Records
 from trialalloc.retrospective.bootstrap import Interval, bootstrap, interval
 from trialalloc.retrospective.methods import Method
-from trialalloc.retrospective.tapes import world_for
+from trialalloc.retrospective.tapes import source_for
+from trialalloc.simulation.parallel import Effort
 from trialalloc.simulation.results import Result, baselines, evaluate
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.sharing import Effort
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ def compare(
 ) -> list[Replayed]:
     """`protocols` end with their baselines."""
     results, spreads = [], []
-    worlds = [world_for(records, each, method)[0] for each in protocols]
-    for k, (protocol, world) in enumerate(zip(protocols, worlds, strict=True)):
+    sources = [source_for(records, each, method)[0] for each in protocols]
+    for k, (protocol, source) in enumerate(zip(protocols, sources, strict=True)):
         runner, part = Runner(Design(protocol)), effort.part(k, len(protocols))
-        results.append(evaluate(runner, world, part.part(0, 1 + bool(samples)), "recorded"))
-        spreads.append(bootstrap(runner, world, samples, part.part(1, 2)))
+        results.append(evaluate(runner, source, part.part(0, 1 + bool(samples)), "recorded"))
+        spreads.append(bootstrap(runner, source, samples, part.part(1, 2)))
     means = [result.mean_outcome for result in results]
     smallest = min(tally.allocated - tally.missing for tally in records.counts.values())
     replayed = []

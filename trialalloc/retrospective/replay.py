@@ -22,9 +22,9 @@ from trialalloc.retrospective.comparison import Replayed, compare
 from trialalloc.retrospective.designs import cut_to, protocols_for
 from trialalloc.retrospective.shadow import Shadow, Step, shadow, steps_of
 from trialalloc.retrospective.sources import history_of, records_of
+from trialalloc.simulation.parallel import Effort
 from trialalloc.simulation.results import baselines
-from trialalloc.simulation.sharing import Effort
-from trialalloc.statistics.intervals import weighted_mean
+from trialalloc.statistics.intervals import figure_of
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def replay(
 
 def _actual(records: Records) -> Actual:
     known = records.values[~np.isnan(records.values)]
-    found = weighted_mean(known, np.ones(len(known)), records.is_normal)
+    found = figure_of(known, np.ones(len(known)), records.outcome.interval)
     return Actual(
         size=len(records),
         mean=found.value,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from trialalloc.decision.design import Design
 from trialalloc.records.table import Records
 from trialalloc.retrospective.methods import Method
-from trialalloc.retrospective.tapes import world_for
+from trialalloc.retrospective.tapes import source_for
 from trialalloc.simulation.runner import Runner
 
 
@@ -34,10 +34,15 @@ def shadow(design: Design, records: Records, seed: int) -> Shadow:
 
 def steps_of(design: Design, records: Records, method: Method, seed: int) -> list[Step]:
     """The first run of a replay, participant by participant."""
-    protocol, (world, rows) = design.protocol, world_for(records, design.protocol, method)
-    output = Runner(design).run(world, seed, 0, 1, advice=True, trace=True)
-    people = output.trace[0, : output.runs["enrolled"][0]]
-    columns = rows[people["row"]].tolist(), people["arm"].tolist(), output.advised.tolist()
+    protocol, (source, rows) = design.protocol, source_for(records, design.protocol, method)
+    run = Runner(design).run(source, seed, 0, 1, advised=True, trace=True)
+    assert run.trace is not None
+    people = slice(run.enrolled[0]), 0
+    columns = (
+        rows[run.trace.rows[people]].tolist(),
+        run.trace.arms[people].tolist(),
+        run.advised.tolist(),
+    )
     return [
         Step(
             number,

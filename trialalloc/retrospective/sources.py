@@ -16,6 +16,7 @@ from trialalloc.live.history import History
 from trialalloc.live.record import bundled_events
 from trialalloc.live.trial import Trial
 from trialalloc.protocol import Protocol
+from trialalloc.protocol.outcomes import OutcomeType, outcome_type_of
 from trialalloc.records.columns import Columns
 from trialalloc.records.reading import read_records
 from trialalloc.records.sheet import as_numbers
@@ -51,19 +52,28 @@ def records_of(
         return _from_history(source, columns, protocols)
     if not (columns.arm or columns.outcome):
         columns = _for_export(source, columns, protocols)
-    stated = {each.outcome.is_normal for each in protocols}
-    stated |= {False} if columns.success else set()
-    stated |= {True} if columns.better else set()
-    if len(stated) != 1 or (stated == {False} and not columns.success):
+    outcome = _outcome_of(columns, [each.outcome for each in protocols])
+    records = read_records(source, columns.seeking(protocols), outcome)
+    return records, {"type": outcome.type, "better": outcome.better}
+
+
+def _outcome_of(columns: Columns, stated: Sequence[OutcomeType]) -> OutcomeType:
+    """A file's coded values are read as successes, whichever rate a protocol speaks of."""
+    are_coded = {each.is_coded for each in stated}
+    are_coded |= {True} if columns.success else set()
+    are_coded |= {False} if columns.better else set()
+    types = {each.type for each in stated}
+    if len(are_coded) != 1 or len(types) > 1 or (are_coded == {True} and not columns.success):
         raise InvalidInputError(
             "Give --success for a binary outcome, or --better higher or lower for a measured one, "
             "not both. Any protocol must have that type of outcome."
         )
-    better = columns.better or next((each.outcome.better for each in protocols), None)
-    if any(each.outcome.better != better for each in protocols):
+    if are_coded == {True}:
+        return outcome_type_of({"type": next(iter(types), "binary")})
+    better = columns.better or stated[0].better
+    if any(each.better != better for each in stated):
         raise InvalidInputError("The designs disagree on whether higher or lower is better.")
-    records = read_records(source, columns.seeking(protocols), is_normal := stated.pop())
-    return records, {"type": "normal" if is_normal else "binary", "better": better}
+    return outcome_type_of({"type": next(iter(types), "normal"), "better": better})
 
 
 def _from_history(
@@ -73,11 +83,11 @@ def _from_history(
     if not rows:
         raise InvalidInputError("The trial has no participants.")
     table = {name: [row[name] for row in rows] for name in rows[0]}
-    stated = columns.model_copy(update={"better": kind.better})
+    stated = columns.model_copy(update={"better": None if kind.is_coded else kind.better})
     records, section = records_of(table, stated, protocols)
     if not _may_adapt(history):
         records = replace(records, adaptive=False, probabilities=None)
-    return records, section | {"sd": kind.sd}
+    return records, section | {"type": kind.type, "sd": kind.sd}
 
 
 def _may_adapt(history: History) -> bool:
@@ -99,15 +109,15 @@ def _for_export(source: Any, columns: Columns, protocols: Sequence[Protocol]) ->
         )
     if "arm" not in sheet.header:
         raise InvalidInputError(f"{sheet.name} was exported blinded, so it has no arms.")
-    is_normal = as_numbers(sheet.cells["outcome"])[0].count() > 0 or columns.better
+    is_measured = as_numbers(sheet.cells["outcome"])[0].count() > 0 or columns.better
     wanted = [*columns.factors, *(name for each in protocols for name in each.factors)]
     arms = set(sheet.cells["arm"])
     own = {
         "id": "participant",
         "arm": "arm",
         "outcome": "outcome",
-        "success": () if is_normal else ("success",),
-        "failure": () if is_normal else ("failure",),
+        "success": () if is_measured else ("success",),
+        "failure": () if is_measured else ("failure",),
         "enrolled": "allocation_event",
         "outcome_date": "outcome_event",
         "factors": {name: f"factor_{name}" for name in wanted},

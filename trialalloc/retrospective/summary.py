@@ -7,8 +7,8 @@ from trialalloc.text import fold
 
 def replay_table(replay: Replay) -> list[dict[str, str]]:
     """A row for what really happened, and then one for each design."""
-    actual, is_normal = replay.actual, replay.records.is_normal
-    name, form = ("mean", ".4g") if is_normal else ("success rate", ".2%")
+    actual, outcome = replay.actual, replay.records.outcome
+    name, form = outcome.mean_name, ".2%" if outcome.is_coded else outcome.number_format
     rows = [
         {
             "design": "as recorded",

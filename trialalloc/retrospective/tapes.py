@@ -1,4 +1,4 @@
-"""Records laid out for the trial loop, by each method."""
+"""Records laid out for the engine, by each method."""
 
 from typing import Any
 
@@ -10,14 +10,19 @@ from trialalloc.protocol import Protocol
 from trialalloc.records.ordering import enrolment_order
 from trialalloc.records.table import Records
 from trialalloc.retrospective.methods import Method, acceptance
-from trialalloc.simulation.tape import blank_tape
-from trialalloc.simulation.worlds import QUEUES, RESAMPLES, SHADOW, STREAM, World, taped
+from trialalloc.simulation.engine.recorded import Queues, Recorded, Resamples, Shadow, Stream
+from trialalloc.simulation.engine.tape import blank_tape
 from trialalloc.text import quoted
 
-_SOURCES = {"queues": QUEUES, "resample": RESAMPLES, "rejection": STREAM, "shadow": SHADOW}
+_SOURCES: dict[str, type[Recorded]] = {
+    "queues": Queues,
+    "resample": Resamples,
+    "rejection": Stream,
+    "shadow": Shadow,
+}
 
 
-def world_for(records: Records, protocol: Protocol, method: Method) -> tuple[World, Integers]:
+def source_for(records: Records, protocol: Protocol, method: Method) -> tuple[Recorded, Integers]:
     """And for each row of its tape, the row of the records."""
     arms, tape = records.arms_in(protocol), blank_tape(len(records))
     levels = records.levels_in(protocol) if method in ("rejection", "shadow") else None
@@ -32,7 +37,7 @@ def world_for(records: Records, protocol: Protocol, method: Method) -> tuple[Wor
     else:
         order = enrolment_order(records)
     tape.rows["arm"], tape.rows["delay"] = arms[order], records.delays[order]
-    tape.rows["value"] = protocol.outcome.sign * records.values[order]
+    tape.rows["value"] = records.outcome.flip(records.values[order])
     if records.times is not None:
         tape.arrivals["time"] = np.sort(records.times)
     if method == "rejection":
@@ -46,7 +51,7 @@ def world_for(records: Records, protocol: Protocol, method: Method) -> tuple[Wor
         if np.isnan(records.values[arms == k]).all():
             raise InvalidInputError(f"No outcome is known on the arm {quoted(arm)}.")
     tape = tape if levels is None else tape._replace(levels=levels[order])
-    return taped(protocol, _SOURCES[method], tape), order
+    return _SOURCES[method].of(protocol, tape), order
 
 
 def _extended(arrivals: Any, size: int) -> Any:

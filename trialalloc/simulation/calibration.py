@@ -13,16 +13,15 @@ from trialalloc.index import checks
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
 from trialalloc.protocol.design import MAX_SIZE
+from trialalloc.simulation.engine.source import Source
 from trialalloc.simulation.exact import evaluate_exactly, require_exact
+from trialalloc.simulation.parallel import Effort
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
-from trialalloc.simulation.sharing import Effort
-from trialalloc.simulation.simulate import ScenarioSource, scenarios_of, world_for
+from trialalloc.simulation.simulate import ScenarioSource, scenarios_of, source_for
 from trialalloc.simulation.summarising import summarise
-from trialalloc.simulation.worlds import World, true_means
 from trialalloc.statistics.moments import Estimate
 
-NULL_RATES = (0.1, 0.3, 0.5, 0.7, 0.9)
 SMALLEST_ALPHA, HALVINGS = 1e-6, 12
 
 
@@ -67,20 +66,14 @@ def calibrate(
     )
     if design.analysis.test and not _has_threshold(design):
         raise InvalidInputError(f"The {design.analysis.test} test holds its level as it is.")
-    key = "means" if design.outcome.is_normal else "rates"
+    key = design.outcome.truth_key
     has_truth = bool(scenarios) or setting.get(key) is not None
-    blank = (
-        {} if has_truth else {key: [0.0 if design.outcome.is_normal else 0.5] * len(design.arms)}
-    )
+    blank = {} if has_truth else {key: [design.outcome.example_means[1]] * len(design.arms)}
     scenario, *others = scenarios_of(scenarios, setting | blank)
     if others or (power is not None and not has_truth):
         raise InvalidInputError(f"Give one scenario, with the {key} at which the power is wanted.")
     if null is None:
-        null = (
-            [getattr(scenario, key)[design.control_number]]
-            if design.outcome.is_normal
-            else NULL_RATES
-        )
+        null = design.outcome.null_means or [getattr(scenario, key)[design.control_number]]
     nulls = [
         scenario.replace(**{key: [v] * len(design.arms), "name": None})
         for v in checks.array(null, "null")
@@ -91,7 +84,7 @@ def calibrate(
         )
     for each in nulls:
         try:
-            world_for(each, design, design)
+            source_for(each, design, design)
         except InvalidInputError as error:
             raise InvalidInputError(f"At the null (--null) with {each.label}: {error}") from None
     tuner = _Tuner(design.analysis.alpha, nulls, scenario if has_truth else None, effort, exact)
@@ -115,13 +108,13 @@ class _Tuner:
     def rejections(
         self, protocol: Protocol, cases: list[Scenario], seed: int = 0
     ) -> list[Estimate]:
-        design, worlds = Design(protocol), [world_for(case, protocol, protocol) for case in cases]
+        design, sources = Design(protocol), [source_for(case, protocol, protocol) for case in cases]
         if self.exact:
-            require_exact(design, worlds, False)
-            results = evaluate_exactly(design, worlds, [""] * len(worlds), self.effort.progress)
+            require_exact(design, sources, False)
+            results = evaluate_exactly(design, sources, [""] * len(sources), self.effort.progress)
             return [result.rejection for result in results]
         runner, effort = Runner(design), replace(self.effort, seed=self.effort.seed + seed)
-        return [summarise(runner, w, effort, False)[0][_claim(protocol, w)] for w in worlds]
+        return [summarise(runner, w, effort, False)[0][_claim(protocol, w)] for w in sources]
 
     def tuned(self, protocol: Protocol) -> Protocol | None:
         """In simulation it aims two standard errors low, so that fresh seeds should agree."""
@@ -142,11 +135,11 @@ class _Tuner:
         if self.exact or _has_threshold(protocol):
             value = _largest(holds)
         else:  # the test does not steer the trial, so one set of runs serves every alpha
-            runner, worlds = (
+            runner, sources = (
                 Runner(Design(protocol)),
-                [world_for(n, protocol, protocol) for n in self.nulls],
+                [source_for(n, protocol, protocol) for n in self.nulls],
             )
-            tables: list[Any] = [summarise(runner, world, self.effort)[1] for world in worlds]
+            tables: list[Any] = [summarise(runner, source, self.effort)[1] for source in sources]
             value = _largest(
                 lambda alpha: all(np.mean(t["p_value"] <= alpha) <= aim for t in tables)
             )
@@ -178,7 +171,10 @@ class _Tuner:
         found = self.rejections(protocol, cases, seed=1)
         errors = {null.label: each for null, each in zip(self.nulls, found, strict=False)}
         analysis, threshold = protocol.analysis, _has_threshold(protocol)
-        is_z = not (threshold or protocol.outcome.is_normal or analysis.statistic == "successes")
+        is_z = not threshold and protocol.outcome.test_name(analysis.statistic) in (
+            "score",
+            "difference",
+        )
         tail = analysis.alpha / analysis.sides / (len(protocol.arms) - 1)
         return Calibration(
             level=self.level,
@@ -195,11 +191,11 @@ class _Tuner:
         )
 
 
-def _claim(protocol: Protocol, world: World) -> str:
+def _claim(protocol: Protocol, source: Source) -> str:
     """The measure that is a type I error under a null, and power otherwise."""
     if not _has_threshold(protocol):
         return "rejected"
-    means = true_means(world)
+    means = source.true_means()
     is_null = means.min() == means.max()
     return "stopped.superiority" if is_null else f"selected.{protocol.arms[means.argmax()]}"
 

@@ -1,34 +1,45 @@
 """Every course that a two-arm trial could take, in one forward pass of the decision step.
 
-Outcomes are weighted as a uniform prior would predict them. That keeps every weight between 0 and
-1, and the final weights serve any true rates.
+A layer of states takes the place of the runs. Outcomes are weighted as a uniform prior would
+predict them. That keeps every weight between 0 and 1, and the final weights serve any true rates.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from trialalloc.arrays import Floats, Integers
-from trialalloc.compiled import inline_kernel, leaf_kernel
+from trialalloc.arrays import Bools, Floats, Integers
+from trialalloc.compiled import Bound, array_kernel
 from trialalloc.decision.design import Design
-from trialalloc.decision.passing import borrowed, by_reference, replaced
-from trialalloc.decision.step import Rules, step
+from trialalloc.decision.step import ALLOCATED, OBSERVED, SUMS, Step
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress
-from trialalloc.policy import ALLOCATE, Advice, View
 from trialalloc.text import quoted
 
 WEIGHT, GUESSES = range(2)  # the second is the first, times the right guesses so far
-BLOCKS_A_CALL = 32  # few enough for Ctrl-C to be prompt
+MOST_STATES = 4_100  # in one step
+# A cursor has the level, which is how many have been allocated; and the next row's number on the
+# first arm, and its successes.
+LEVEL, ON_FIRST, SUCCESSES = range(3)
+
+
+class Lattice(NamedTuple):
+    """The states of a level, updated in place. A row has those that differ only in the second
+    arm's successes."""
+
+    size: int
+    starts: Integers  # of the weights for each number on the first arm
+    weights: Floats  # [WEIGHT or GUESSES, state]
+    spans: Integers  # [on the first arm, its successes, 2]: outside which a row has no weight
+    cursor: Integers
+    rows: Integers  # those in this step: each one's number on the first arm, and its successes
 
 
 def obstacle_to_enumerating(design: Design, size: int, limit: int) -> str:
     protocol = design.protocol
     obstacles = {
         "it has more than two arms": len(protocol.arms) > 2,
-        "its outcome is not binary": protocol.outcome.is_normal,
+        "its outcome is not binary": protocol.outcome.seen_as != "binary",
         "its policy depends on more than the counts": not design.policy.counts_only,
         "it allocates in batches": design.rules.update_every > 1,
         "it adapts within strata": bool(protocol.guardrails.adapt_within),
@@ -39,77 +50,124 @@ def obstacle_to_enumerating(design: Design, size: int, limit: int) -> str:
 
 
 def final_weights(design: Design, size: int, progress: Progress) -> list[Floats]:
-    """For each number on the first arm, the weights of [its successes, the other's successes]."""
+    """For each number on the first arm, return [WEIGHT or GUESSES, its successes, the other's]."""
     on_first = np.arange(size + 1)
     starts = np.append(0, np.cumsum((on_first + 1) * (size - on_first + 1)))
-    weights = np.zeros((starts[-1], 2))
-    weights[0, WEIGHT] = 1
-    view, advice, final = design.workspace(warm=size >= 50)
-    fixed = (design.rules, view, advice, final, starts, weights)
-    types = (design.decide_type, *map(numba.typeof, (*fixed, 0, 0, 0)))
-    advance = design.driver(_advance, types)
+    states = min(MOST_STATES, int(starts[-1]))
+    spans = np.zeros((size + 1, size + 1, 2), np.int64)
+    spans[:, :, 0] = size + 1
+    spans[0, 0] = 0, 1
+    cursor, rows = np.zeros(3, np.int64), np.zeros((states, 2), np.int64)
+    lattice = Lattice(size, starts, np.zeros((2, starts[-1])), spans, cursor, rows)
+    lattice.weights[WEIGHT, 0] = 1
+
+    step = Step(design, states, scratch=design.scratch(states, warm=size >= 50))
+    lay_out = Bound(_lay_out, lattice, step.counts, step.deciding)
     for level in range(size):
-        for top in range(level, -1, -BLOCKS_A_CALL):
-            progress((level / size) ** 4)
-            bottom = max(top - BLOCKS_A_CALL + 1, 0)
-            with design.blaming_policy():
-                verdict = advance(design.decide, *fixed, level, top, bottom)
-            design.check_verdict(verdict, advice)
-            if verdict != ALLOCATE:
+        progress((level / size) ** 4)
+        cursor[:] = level, level, 0
+        step.number[:] = level + 1
+        while count := lay_out():
+            step.decide()
+            if not step.is_plain:
                 raise InvalidInputError(
                     f"{quoted(design.protocol.name)} cannot be evaluated exactly: its policy can "
                     "stop the trial, or wait."
                 )
-    return [weights[starts[n1] : starts[n1 + 1]].reshape(n1 + 1, -1, 2) for n1 in on_first]
+            _advance(
+                size,
+                starts,
+                lattice.weights,
+                spans,
+                level,
+                rows[:count],
+                step.final,
+                step.advice.scores,
+            )
+    return [lattice.weights[:, starts[n] : starts[n + 1]].reshape(2, n + 1, -1) for n in on_first]
 
 
-@leaf_kernel
+def final_counts(size: int, n1: Integers, s1: Integers, s2: Integers) -> tuple[Floats, Floats]:
+    """Return the `observed` and the `sums` of these final states."""
+    observed, successes = np.array([n1, size - n1], float), np.array([s1, s2], float)
+    return observed, np.array([successes, observed - successes])
+
+
+@array_kernel
+def _lay_out(lattice: Lattice, counts: Floats, deciding: Bools) -> int:
+    """Fill the step with the next rows, and return how many. The most on the first arm come first,
+    so that each state moves only to places that have been dealt with."""
+    cursor, used, rows = lattice.cursor, 0, 0
+    while cursor[ON_FIRST] >= 0:
+        n1, s1, n2 = cursor[ON_FIRST], cursor[SUCCESSES], cursor[LEVEL] - cursor[ON_FIRST]
+        weights = lattice.weights[WEIGHT, lattice.starts[n1] + s1 * (lattice.size - n1 + 1) :]
+        low, high = lattice.spans[n1, s1]
+        while low < high and weights[low] == 0:
+            low += 1
+        while low < high and weights[high - 1] == 0:
+            high -= 1
+        if used + high - low > len(deciding):
+            break
+        lattice.spans[n1, s1] = (low, high) if low < high else (lattice.size + 1, 0)
+        if low < high:
+            _fill(counts[:, :, used:], n1, s1, n2, low, high - low)
+            own, reached = deciding[used:], weights[low:]
+            for place in range(high - low):
+                own[place] = reached[place] > 0
+            lattice.rows[rows] = n1, s1
+            used, rows = used + high - low, rows + 1
+        cursor[SUCCESSES] = s1 + 1 if s1 < n1 else 0
+        cursor[ON_FIRST] = n1 if s1 < n1 else n1 - 1
+    for place in range(used, len(deciding)):
+        deciding[place] = False
+    return rows
+
+
+@array_kernel
+def _fill(counts: Any, n1: int, s1: int, n2: int, low: int, length: int) -> None:
+    for place in range(length):
+        counts[ALLOCATED, 0, place] = counts[OBSERVED, 0, place] = n1
+        counts[ALLOCATED, 1, place] = counts[OBSERVED, 1, place] = n2
+        counts[SUMS, 0, place], counts[SUMS + 1, 0, place] = s1, n1 - s1
+        counts[SUMS, 1, place], counts[SUMS + 1, 1, place] = low + place, n2 - low - place
+
+
+@array_kernel
 def _advance(
-    decide: Callable[[View, Advice], int],
-    rules: Rules,
-    blank: View,
-    advice: Advice,
-    chances: Floats,
+    size: int,
     starts: Integers,
     weights: Floats,
+    spans: Integers,
     level: int,
-    top: int,
-    bottom: int,
-) -> int:
-    """Allocate one more participant from the states with `top` down to `bottom` on the first arm.
-    Going downwards, each state moves only to places that have been dealt with."""
-    size, arms, final = len(starts) - 2, blank.arms, borrowed(chances, rules.width)
-    view = replaced(by_reference(blank, rules.width), "number", level + 1)
-    given = by_reference(advice, rules.width)
-    for n1 in range(top, bottom - 1, -1):
-        n2, width = level - n1, size - n1 + 1
-        step_size = 1 / (n2 + 2)
-        for s1 in range(n1 + 1):
-            _set(arms, 0, n1, s1)
-            row, mean = weights[starts[n1] + s1 * width :], (s1 + 1) / (n1 + 2)
-            after_failure = weights[starts[n1 + 1] + s1 * (width - 1) :]
-            after_success = after_failure[width - 1 :]
-            for s2 in range(n2, -1, -1):
-                if row[s2, WEIGHT] == 0:
-                    continue
-                _set(arms, 1, n2, s2)
-                verdict = step(decide, rules, view, given, final)
-                if verdict != ALLOCATE:
-                    return verdict
-                weight = row[s2, WEIGHT]
-                row[s2, GUESSES] += weight * max(final[0], final[1])
-                rate = (s2 + 1) * step_size
-                for part in range(2):
-                    first, second = row[s2, part] * final[0], row[s2, part] * final[1]
-                    after_success[s2, part] += first * mean
-                    after_failure[s2, part] += first * (1 - mean)
-                    row[s2 + 1, part] += second * rate
-                    row[s2, part] = second * (1 - rate)
-    return ALLOCATE
-
-
-@inline_kernel
-def _set(arms: Any, k: int, allocated: int, successes: int) -> None:
-    arm = arms[k]
-    arm.allocated = arm.observed = allocated
-    arm.successes, arm.failures, arm.total = successes, allocated - successes, successes
+    rows: Integers,
+    final: Floats,
+    spare: Floats,
+) -> None:
+    """Allocate one more participant from each of these rows' states."""
+    used = 0
+    for n1, s1 in rows:
+        low, high = spans[n1, s1]
+        length, width = high - low, size - n1 + 1
+        here = starts[n1] + s1 * width + low
+        after_failure = starts[n1 + 1] + s1 * (width - 1) + low
+        mean, step_size = (s1 + 1) / (n1 + 2), 1 / (level - n1 + 2)
+        first, second, moved = final[0, used:], final[1, used:], spare[0]
+        reached, guesses = weights[WEIGHT, here:], weights[GUESSES, here:]
+        for place in range(length):
+            guesses[place] += reached[place] * max(first[place], second[place])
+        for part in range(2):
+            row, failed = weights[part, here:], weights[part, after_failure:]
+            succeeded, following = failed[width - 1 :], row[1:]
+            for place in range(length):
+                succeeded[place] += row[place] * first[place] * mean
+                failed[place] += row[place] * first[place] * (1 - mean)
+            for place in range(length):
+                rate = (low + place + 1) * step_size
+                moved[place] = row[place] * second[place] * rate
+                row[place] = row[place] * second[place] * (1 - rate)
+            for place in range(length):
+                following[place] += moved[place]
+        spans[n1, s1, 1] = high + 1
+        for span in (spans[n1 + 1, s1], spans[n1 + 1, s1 + 1]):
+            span[0], span[1] = min(span[0], low), max(span[1], high)
+        used += length

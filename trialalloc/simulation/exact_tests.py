@@ -11,9 +11,10 @@ from scipy import sparse
 from trialalloc.arrays import Floats, Integers
 from trialalloc.decision.design import Design
 from trialalloc.index.waiting import Progress
-from trialalloc.simulation.enumeration import WEIGHT, final_weights
+from trialalloc.simulation.enumeration import WEIGHT, final_counts, final_weights
+from trialalloc.simulation.measures import extremes
 from trialalloc.statistics.binomial import NULL_RATES, binomial, splits
-from trialalloc.statistics.contrasts import extremes, lowered
+from trialalloc.statistics.contrasts import lowered
 
 MAX_SIZE = 300
 RATES_AT_ONCE = 20_000_000  # times thresholds
@@ -25,8 +26,8 @@ class ExactNull:
     def __init__(self, design: Design, size: int, progress: Progress) -> None:
         parts, protocol = [], design.protocol
         for n1, block in enumerate(final_weights(design, size, progress)):
-            s1, s2 = np.nonzero(block[:, :, WEIGHT])
-            weights = block[s1, s2, WEIGHT] * (n1 + 1) * (size - n1 + 1)
+            s1, s2 = np.nonzero(block[WEIGHT])
+            weights = block[WEIGHT, s1, s2] * (n1 + 1) * (size - n1 + 1)
             parts.append((np.full(len(s1), n1), s1, s2, weights * splits(n1, s1, size - n1, s2)))
         first, s1, s2, self.chances = map(np.concatenate, zip(*parts, strict=True))
         self.size, self.sides, self._first, self.total = (
@@ -36,9 +37,7 @@ class ExactNull:
             s1 + s2,
         )
         self._keys = self._key(first, s1, s2)
-        counts, successes = np.array([first, size - first]), np.array([s1, s2], float)
-        test = protocol.control_number, protocol.analysis.statistic
-        self.extremes = extremes(counts, successes, None, *test)
+        self.extremes = extremes(protocol, *final_counts(size, first, s1, s2))
 
     def states(self, first: Any, s1: Any, s2: Any) -> Integers:
         """The places of these final states; -1 for one that cannot be reached."""

@@ -6,21 +6,21 @@ in stages: each one goes back over the arms that the earlier ones chose, and the
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trialalloc.arrays import Floats
+from trialalloc.arrays import Floats, Integers
 from trialalloc.decision.design import Design
-from trialalloc.decision.looks import GO_ON
 from trialalloc.errors import PolicyError
 from trialalloc.protocol import Protocol
-from trialalloc.simulation.lanes import FULL, Output
-from trialalloc.simulation.measures import pooled
+from trialalloc.simulation.engine.driver import FULL, Runs
+from trialalloc.simulation.engine.recorded import Rerun
+from trialalloc.simulation.measures import Finished, extremes
+from trialalloc.simulation.parallel import Effort, chunks_of, in_order
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.sharing import Effort, chunks_of, in_order
-from trialalloc.simulation.worlds import World
-from trialalloc.statistics.contrasts import extremes, is_at_least
+from trialalloc.statistics.contrasts import is_at_least
 
 MAX_PATHS = 2**14
 MAX_ENUMERATED = 30_000_000  # participants, over all the steps
@@ -28,7 +28,7 @@ MAX_ENUMERATED = 30_000_000  # participants, over all the steps
 
 class Stage(NamedTuple):
     runner: Runner
-    world: World  # a RERUN of everyone up to its end
+    source: Rerun  # of everyone up to its end
 
 
 class Reruns(NamedTuple):
@@ -75,9 +75,10 @@ def is_advisory(protocol: Protocol) -> bool:
 
 
 def sampled(stages: Sequence[Stage], effort: Effort) -> Reruns:
-    parts, work = [], sum(stage.world.size for stage in stages)
-    effort.require_affordable(stages[-1].world.size)
-    jobs = ((stages, effort.seed, *chunk) for chunk in chunks_of(effort.runs, work))
+    effort.require_affordable(stages[-1].source.size)
+    most = min(runner.most_at_once(source, trace=len(stages) > 1) for runner, source in stages)
+    jobs = ((stages, effort.seed, *chunk) for chunk in chunks_of(effort.runs, most))
+    parts = []
     with closing(in_order([stage.runner for stage in stages], effort, rerun, jobs)) as results:
         for part in results:
             parts.append(part)
@@ -87,82 +88,73 @@ def sampled(stages: Sequence[Stage], effort: Effort) -> Reruns:
     )
 
 
-def rerun(stages: Sequence[Stage], seed: int, first: int, runs: int) -> Reruns:
-    earlier = None
-    for runner, world in stages:
-        output = runner.output(world, runs, trace=len(stages) > 1)
-        earlier = runner, _advance(earlier, runner, world, output, seed, first)
-    return _scored(runner.design.protocol, output)
+def rerun(stages: Sequence[Stage], seed: int, first: int, count: int) -> Reruns:
+    runs, numbers = None, np.arange(first, first + count)
+    for stage in stages:
+        runs = stage.runner.finish(resumed(stage, runs, seed, numbers, trace=len(stages) > 1))
+        _require_no_waiting(runs)
+    assert runs is not None
+    return scored(stages[-1].runner.design.protocol, runs)
+
+
+def resumed(stage: Stage, earlier: Runs | None, seed: int, numbers: Integers, **kept: bool) -> Runs:
+    """Return the stage's runs, about to go back over the arms that `earlier` gave."""
+    if earlier is None:
+        return stage.runner.begin(stage.source, seed, numbers, **kept)
+    assert earlier.trace is not None
+    runs = stage.runner.begin(
+        replace(stage.source, earlier=earlier.trace.arms), seed, numbers, **kept
+    )
+    runs.inherit(earlier)
+    return runs
 
 
 def enumerated(stages: Sequence[Stage]) -> Reruns | None:
     """Every sequence of arms that the design could give; or None, if there are too many."""
     if any(stage.runner.design.prepared.uniforms for stage in stages):
         return None
-    earlier, chances, done, work = None, np.ones(1), 0, 0
-    for runner, whole in stages:
-        for size in range(min(done + 1, whole.size), whole.size + 1):
-            if len(chances) > MAX_PATHS or (work := work + size * len(chances)) > MAX_ENUMERATED:
-                return None
-            world = whole._replace(size=size, tape=whole.tape._replace(resumed=done))
-            output = _advance(
-                earlier, runner, world, runner.output(world, len(chances), trace=True), 0, 0
-            )
-            undrawn = ~output.latest.any(axis=1)  # it has ended, or this arm was already settled
-            output.latest[undrawn, output.trace["arm"][undrawn, -1]] = 1
-            parents, arms = np.nonzero(output.latest)
-            chances = chances[parents] * output.latest[parents, arms]
-            output = Output._make(part[parents] if len(part) else part for part in output)
-            output.trace["arm"][:, -1] = arms
-            earlier, done = (runner, output), size
-    world = whole._replace(tape=whole.tape._replace(resumed=done))  # to count up the last arms
-    output = _advance(earlier, runner, world, runner.output(world, len(chances), trace=True), 0, 0)
-    return _scored(runner.design.protocol, output)._replace(chances=chances)
+    runs, chances, work = None, np.ones(1), 0
+    for stage in stages:
+        runs = resumed(stage, runs, 0, np.arange(len(chances)), trace=True)
+        while runs.next_decision():
+            _require_no_waiting(runs)
+            if not runs.is_settled:
+                work += runs.arrival * len(chances)
+                if len(chances) > MAX_PATHS or work > MAX_ENUMERATED:
+                    return None
+                runs, chances = _branched(runs, chances)
+            runs.enrol()
+        runs.close()
+    assert runs is not None
+    return scored(stages[-1].runner.design.protocol, runs)._replace(chances=chances)
 
 
-def _advance(
-    earlier: tuple[Runner, Output] | None,
-    runner: Runner,
-    world: World,
-    output: Output,
-    seed: int,
-    first: int,
-) -> Output:
-    if earlier is not None:
-        _carry(*earlier, runner, output)
-    runner.fill(output, world, seed, first)
-    if output.runs["turned_away"].any():
+def _branched(runs: Runs, chances: Floats) -> tuple[Runs, Floats]:
+    """Give each arm that a run could have drawn a run of its own."""
+    has_nobody = runs.people.arms < 0
+    only_first = np.arange(len(runs.step.final))[:, None] == 0
+    possible = np.where(has_nobody, only_first, runs.step.final).T
+    parents, arms = np.nonzero(possible)
+    if len(parents) > len(chances):
+        runs = runs.branched(parents)
+    runs.people.arms[:] = np.where(has_nobody[parents], -1, arms)
+    return runs, chances[parents] * possible[parents, arms]
+
+
+def _require_no_waiting(runs: Runs) -> None:
+    if runs.turned_away.any():
         raise PolicyError(
             "Re-randomisation cannot be used: on other arms, the policy would have waited."
         )
-    return output
 
 
-def _carry(before: Runner, old: Output, runner: Runner, new: Output) -> None:
-    """What a run keeps from one stage to the next: its arms, its batch, and its looks' verdicts."""
-    protocol, previous = runner.design.protocol, before.design.protocol
-    new.trace["arm"][:, : old.trace.shape[1]] = old.trace["arm"]
-    new.runs["ending"] = np.where(old.runs["ending"] == FULL, GO_ON, old.runs["ending"])
-    new.runs["selected"] = old.runs["selected"]
-    kept = old.arms["available"][:, :1] | ~np.array(previous.open_arms)
-    new.arms["available"][:, :, : len(previous.arms)] &= kept
-    if runner is before:
-        new.frozen[:], new.runs["looks"] = old.frozen, old.runs["looks"]
-    elif protocol.stopping and previous.stopping:
-        reached = np.append(0, previous.stopping.schedule(previous.size))[old.runs["looks"]]
-        new.runs["looks"] = np.searchsorted(
-            protocol.stopping.schedule(protocol.size), reached, "right"
-        )
-
-
-def _scored(protocol: Protocol, output: Output) -> Reruns:
+def scored(protocol: Protocol, runs: Runs) -> Reruns:
     """A run that stops early counts as the most extreme for the arm that it selects."""
-    allocated, observed, total, spreads = pooled(output.arms, protocol.outcome.is_normal)
-    found = extremes(observed, total, spreads, protocol.control_number, protocol.analysis.statistic)
-    stopped = np.asarray(output.runs["ending"] != FULL)
-    return Reruns(
-        np.where(stopped, stopped_early(protocol, output.runs["selected"]), found), allocated
-    )
+    _require_no_waiting(runs)
+    done = Finished.of(runs)
+    found = extremes(protocol, done.observed, done.sums)
+    stopped = stopped_early(protocol, done.selected)
+    return Reruns(np.where(done.ending != FULL, stopped, found), done.allocated)
 
 
 def stopped_early(protocol: Protocol, selected: Any) -> Floats:
@@ -171,6 +163,6 @@ def stopped_early(protocol: Protocol, selected: Any) -> Floats:
     return np.where([(selected >= 0) & ~by_control, by_control], np.inf, -np.inf)
 
 
-def observed_extremes(protocol: Protocol, found: Floats, stopped: bool, selected: int) -> Floats:
-    """The real trial's extremes. If it stopped early, only a side that it stopped for can count."""
-    return np.minimum(found, stopped_early(protocol, np.array(selected))) if stopped else found
+def observed_extremes(protocol: Protocol, found: Floats, stopped: Any, selected: Any) -> Floats:
+    """A real trial's extremes. If it stopped early, only a side that it stopped for can count."""
+    return np.where(stopped, np.minimum(found, stopped_early(protocol, np.array(selected))), found)

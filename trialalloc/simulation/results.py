@@ -1,4 +1,4 @@
-"""A design's operating characteristics in one world, whether simulated or exact."""
+"""A design's operating characteristics in one source, whether simulated or exact."""
 
 import dataclasses
 import json
@@ -12,10 +12,10 @@ from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
 from trialalloc.decision.looks import ENDINGS
 from trialalloc.protocol import Protocol
+from trialalloc.simulation.engine.source import Source
+from trialalloc.simulation.parallel import Effort
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.sharing import Effort
 from trialalloc.simulation.summarising import summarise
-from trialalloc.simulation.worlds import World, null_of, true_means
 from trialalloc.statistics.moments import Estimate
 
 LEVEL_SLACK = 1.05  # a test holds its level if its error is within this, and Monte Carlo error
@@ -39,7 +39,7 @@ class Result:
     turned_away: Estimate  # while the policy waited
     successes: Estimate | None  # for a binary outcome
     success_rate: Estimate | None  # among known outcomes
-    mean: Estimate | None  # of the known outcomes, if they are normal
+    mean: Estimate | None  # of the known outcomes, if they are measured
     rejection: Estimate  # by the protocol's test
     type_i_error: Estimate  # the same, were every arm as good as control
     power: Estimate | None  # the rejection rate, if the test holds its level
@@ -60,29 +60,26 @@ class Result:
         return math.nan if estimate is None else estimate.mean
 
 
-def evaluate(runner: Runner, world: World, effort: Effort, scenario: str = "") -> Result:
-    design, null = runner.design, null_of(world, runner.design.protocol.control_number)
-    found, per_run = summarise(runner, world, effort.part(0, 2))
+def evaluate(runner: Runner, source: Source, effort: Effort, scenario: str = "") -> Result:
+    design, null = runner.design, source.null(runner.design.protocol.control_number)
+    found, per_run = summarise(runner, source, effort.part(0, 2))
     under_null = found if null is None else summarise(runner, null, effort.part(1, 2), False)[0]
     return dataclasses.replace(
-        result_of(design, world, scenario, found, under_null), per_run=per_run
+        result_of(design, source, scenario, found, under_null), per_run=per_run
     )
 
 
 def result_of(
     design: Design,
-    world: World,
+    source: Source,
     scenario: str,
     found: Mapping[str, Estimate],
     null: Mapping[str, Estimate],
 ) -> Result:
     """From the estimates of the quantities in `measures`."""
-    protocol, is_normal, means = (
-        design.protocol,
-        design.protocol.outcome.is_normal,
-        true_means(world),
-    )
-    truth = dict(zip(protocol.arms, (protocol.outcome.sign * means + 0.0).tolist(), strict=True))
+    protocol, means = design.protocol, source.true_means()
+    is_coded = protocol.outcome.is_coded
+    truth = dict(zip(protocol.arms, (protocol.outcome.flip(means) + 0.0).tolist(), strict=True))
     best = protocol.arms[means.argmax()] if np.sum(means == means.max()) == 1 else None
     error, mean = null["rejected"], _where_known(found["mean"], found["has_mean"])
     holds = error.mean <= LEVEL_SLACK * protocol.analysis.alpha + 2 * error.se
@@ -99,9 +96,9 @@ def result_of(
         test=protocol.test_in_words,
         enrolled=found["enrolled"],
         turned_away=found["turned_away"],
-        successes=None if is_normal else found["total"],
-        success_rate=None if is_normal else mean,
-        mean=mean if is_normal else None,
+        successes=found["total"] if is_coded else None,
+        success_rate=mean if is_coded else None,
+        mean=None if is_coded else mean,
         rejection=found["rejected"],
         type_i_error=error,
         power=found["rejected"] if holds else None,

@@ -1,127 +1,72 @@
-"""Lays out the arrays for the trial loop, and calls it."""
+"""Runs one design, on any number of threads."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
-from trialalloc.arrays import Floats
-from trialalloc.decision import passing
+from trialalloc.arrays import Floats, Integers
 from trialalloc.decision.design import Design
-from trialalloc.decision.looks import GO_ON, Looks, looks_of
-from trialalloc.errors import PolicyError
-from trialalloc.policy import WAIT, Advice, View
-from trialalloc.policy.view import ARM
-from trialalloc.simulation.lanes import LANE, PERSON, RUN, THAWED, Lanes, Output
-from trialalloc.simulation.loop import run_trials
-from trialalloc.simulation.worlds import QUEUES, STREAM, World
-from trialalloc.text import quoted
+from trialalloc.simulation.engine.driver import Runs
+from trialalloc.simulation.engine.recorded import Queues, Stream
+from trialalloc.simulation.engine.source import Source
+from trialalloc.simulation.engine.streams import streams_of
 
-LANES = 16
-LANE_PARTICIPANTS = 2_000_000  # long trials get fewer lanes, to bound the memory
 WORTH_WARMING = 100_000  # participants in one call
+# Runs at once. More share out each call's cost in Python, until their arrays leave the cache.
+MOST_RUNS = 12_500
+MOST_BYTES = 200_000_000
+MOST_SCRATCH = 6_000_000  # bytes, since a policy goes through all of it at each step
 
 
 class Runner:
-    """Runs one design, on any number of threads. The policy's cache stays warm between calls."""
+    """The policy's cache stays warm between calls."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.strata = math.prod(
-            design.protocol.stratum_shape(design.protocol.guardrails.adapt_within)
-        )
         self.exact_test: Callable[..., Floats] | None = None  # a final state's p-value
         self.rerunner: Runner | None = None  # for a re-randomisation test
-        self._spare: list[tuple[View, Advice, Looks]] = []
+        self._spare: list[Floats] = []
         self._is_warm = False
-        self._loops: dict[bool, Callable[..., int]] = {}
-        self._abandoned = np.zeros(1, np.int64)
+        self._is_abandoned = [False]
 
     def abandon(self) -> None:
-        self._abandoned[0] = 1
+        """Make every call end soon, on whatever thread, since the results are no longer wanted."""
+        self._is_abandoned[0] = True
 
-    def output(
-        self, world: World, runs: int, *, advice: bool = False, trace: bool = False
-    ) -> Output:
-        """Room for the results; for the probabilities at each step, and each participant, too."""
-        protocol = self.design.protocol
-        by_arm, people = (runs, self.strata, len(protocol.arms)), (runs * trace, world.size)
-        output = Output(
-            runs=_records(runs, RUN),
-            arms=_records(by_arm, ARM),
-            frozen=_records(by_arm if self.design.rules.update_every > 1 else (0, 0, 0), ARM),
-            advised=np.zeros((world.size * advice, len(protocol.arms))),
-            trace=_records(people, PERSON),
-            levels=np.zeros((*people, len(protocol.factors)), np.int64),
-            latest=np.zeros((runs * trace, len(protocol.arms))),
-        )
-        output.runs["ending"], output.runs["selected"] = GO_ON, -1
-        output.arms["available"], output.frozen["allocated"] = protocol.open_arms, THAWED
-        return output
+    def run(self, source: Source, seed: int, first_run: int, runs: int, **kept: bool) -> Runs:
+        """Return the finished runs. `kept` may ask for `advised` and a `trace`."""
+        return self.finish(self.begin(source, seed, np.arange(first_run, first_run + runs), **kept))
 
-    def run(self, world: World, seed: int, first_run: int, runs: int, **wanted: bool) -> Output:
-        return self.fill(self.output(world, runs, **wanted), world, seed, first_run)
+    def begin(self, source: Source, seed: int, numbers: Integers, **kept: bool) -> Runs:
+        """A run's number and the seed fix all its random numbers, whichever runs go with it."""
+        scratch = self._scratch(len(numbers), source.size)
+        return Runs(self.design, source, streams_of(seed, numbers), scratch, **kept)
 
-    def fill(self, output: Output, world: World, seed: int, first_run: int) -> Output:
-        design, runs = self.design, len(output.runs)
-        if not self._is_warm and runs * world.size >= WORTH_WARMING:
+    def finish(self, runs: Runs) -> Runs:
+        runs.finish(self._is_abandoned)
+        if not self.design.prepared.scratch_follows_trial:
+            self._spare.append(runs.step.scratch)
+        return runs
+
+    def most_at_once(self, source: Source, trace: bool = False) -> int:
+        """Return how many runs to step together, so that memory does not grow with the runs."""
+        design, protocol = self.design, self.design.protocol
+        person = 8 + len(protocol.factors) + len(design.prepared.uniforms)
+        numbers = 2 * design.strata * (design.count_rows + 2) * len(protocol.arms)
+        numbers += design.prepared.memory + int(np.prod(design.margins_shape()))
+        numbers += source.longest * person * (trace + source.is_delayed)
+        if isinstance(source, Queues | Stream):
+            numbers += len(source.tape.order) // 2
+        most = min(MOST_RUNS, MOST_BYTES // (8 * numbers))
+        if design.prepared.scratch_follows_trial:
+            most = min(most, max(MOST_SCRATCH // (8 * design.prepared.scratch + 1), 200))
+        return max(most, 1)
+
+    def _scratch(self, runs: int, size: int) -> Any:
+        if not self._is_warm and runs * size >= WORTH_WARMING:
             self._is_warm, self._spare = True, []
         try:
-            view, advice, looks = self._spare.pop()
+            return self._spare.pop()
         except IndexError:
-            (view, advice, _), looks = design.workspace(self._is_warm), looks_of(design.protocol)
-        extras = view.levels, view.uniforms, view.memory, looks.schedule
-        wanted = output.frozen, output.advised, output.trace
-        plain = world.is_plain and not any(map(len, (*extras, *wanted)))
-        lanes = self._lanes(view, world, runs)
-        arguments = (
-            design.rules,
-            looks if design.protocol.stopping else None,
-            world,
-            None if plain else True,
-            seed,
-            first_run,
-            view,
-            advice,
-            lanes,
-            output,
-        )
-        if plain not in self._loops:  # working out the types takes longer than a small chunk
-            types = (design.decide_type, passing.OBSERVE, *map(numba.typeof, arguments))
-            self._loops[plain] = design.driver(run_trials, types)
-        with design.blaming_policy():
-            verdict = self._loops[plain](design.decide, design.observe, *arguments)
-        design.check_verdict(verdict, advice)
-        if verdict == WAIT:
-            raise PolicyError(
-                f"The policy {quoted(design.policy.name)} waits although no outcome is pending."
-            )
-        self._spare.append((view, advice, looks))
-        return output
-
-    def _lanes(self, view: View, world: World, runs: int) -> Lanes:
-        width = max(min(LANES, runs, LANE_PARTICIPANTS // max(world.size, len(world.tape.rows))), 1)
-        width = 1 if self.design.prepared.scratch_follows_trial else width
-        by_arm, shuffles = (width, self.strata, len(view.arms)), world.source in (QUEUES, STREAM)
-        return Lanes(
-            tells_outcomes=len(view.memory) > 0 and not self.design.prepared.ignores_outcomes,
-            abandoned=self._abandoned,
-            current=_records(width, LANE),
-            levels=np.zeros((width, len(view.levels)), np.int64),
-            uniforms=np.zeros((width, len(view.uniforms))),
-            margins=np.zeros((width, *view.margins.shape), np.int64),
-            memory=np.zeros((width, len(view.memory))),
-            order=np.zeros((width, len(world.tape.order) * shuffles), np.int64),
-            taken=np.zeros((width, len(view.arms)), np.int64),
-            offered=_records((width, len(view.arms)), ARM),
-            pending=_records((width, world.size * world.is_delayed), PERSON),
-            enrolled=np.zeros(by_arm[:2], np.int64),
-            final=np.zeros(by_arm),
-        )
-
-
-def _records(shape: int | tuple[int, ...], kind: np.dtype[Any]) -> Any:
-    """With fields as attributes, for the loop's source when it runs uncompiled."""
-    return np.zeros(shape, kind).view(np.recarray)
+            return self.design.scratch(runs, self._is_warm)

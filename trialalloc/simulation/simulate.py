@@ -15,12 +15,12 @@ from trialalloc.files import replacing
 from trialalloc.index.waiting import Progress, unreported
 from trialalloc.protocol import Protocol, ProtocolSource
 from trialalloc.records.writing import write_csv
+from trialalloc.simulation.engine.truth import Truth
 from trialalloc.simulation.exact import evaluate_exactly, require_exact
+from trialalloc.simulation.parallel import Effort
 from trialalloc.simulation.results import Result, baselines, evaluate
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.scenario import Scenario
-from trialalloc.simulation.sharing import Effort
-from trialalloc.simulation.worlds import World, world_in
 from trialalloc.text import fold
 
 ScenarioSource = Scenario | Sequence[Scenario] | str | os.PathLike[str]
@@ -84,11 +84,11 @@ def simulate(
     effort = Effort.checked(runs, seed, workers, progress, executor, per_run)
     cases = scenarios_of(scenarios, {"rates": rates, **setting})
     designs = [Design(each) for each in protocols + (baselines(protocols) if baseline else [])]
-    worlds = [[world_for(case, d.protocol, protocols[0]) for case in cases] for d in designs]
-    for design, own in zip(designs * exact, worlds, strict=False):
+    sources = [[source_for(case, d.protocol, protocols[0]) for case in cases] for d in designs]
+    for design, own in zip(designs * exact, sources, strict=False):
         require_exact(design, own, per_run)
     results, labels = [], [case.label for case in cases]
-    for k, (design, own) in enumerate(zip(designs, worlds, strict=True)):
+    for k, (design, own) in enumerate(zip(designs, sources, strict=True)):
         part = effort.part(k, len(designs))
         if exact:
             results += evaluate_exactly(design, own, labels, part.progress)
@@ -117,8 +117,8 @@ def scenarios_of(source: ScenarioSource, keys: dict[str, Any]) -> list[Scenario]
     return [scenario.replace(**variant) for scenario in given for variant in variants]
 
 
-def world_for(scenario: Scenario, protocol: Protocol, first: Protocol) -> World:
+def source_for(scenario: Scenario, protocol: Protocol, first: Protocol) -> Truth:
     """A protocol that lists the first one's arms in another order gets their values by name."""
     same_arms = set(map(fold, protocol.arms)) == set(map(fold, first.arms))
     order = [*map(first.arm_number, protocol.arms)] if same_arms else range(len(protocol.arms))
-    return world_in(scenario, protocol, order)
+    return Truth.of(scenario, protocol, order)

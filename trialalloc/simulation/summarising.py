@@ -10,22 +10,24 @@ import numpy as np
 from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
 from trialalloc.protocol import Protocol
+from trialalloc.simulation.engine.source import Source
 from trialalloc.simulation.final_tests import p_values, prepare_test, reruns_for
-from trialalloc.simulation.measures import measures
+from trialalloc.simulation.measures import Finished, measures
+from trialalloc.simulation.parallel import Effort, chunks_of, in_order
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.sharing import Effort, chunks_of, in_order
-from trialalloc.simulation.worlds import World
 from trialalloc.statistics.moments import Estimate, Moments
+
+MOST_RERANDOMISED = 250  # trials in a chunk, so that progress shows
 
 Chunk = tuple[list[str], Moments, Floats | None]
 
 
 def summarise(
-    runner: Runner, world: World, effort: Effort, keep: bool = True
+    runner: Runner, source: Source, effort: Effort, keep: bool = True
 ) -> tuple[dict[str, Estimate], dict[str, Floats] | None]:
     """Each measure's estimate; and its value in each run, if that is asked for."""
     keep, total, kept = keep and effort.per_run, None, []
-    with closing(_chunks(runner, world, effort, keep)) as chunks:
+    with closing(_chunks(runner, source, effort, keep)) as chunks:
         for names, moments, values in chunks:  # noqa: B007
             total = moments if total is None else total + moments
             kept += [] if values is None else [values]
@@ -35,25 +37,25 @@ def summarise(
     return estimates, dict(zip(names, np.hstack(kept), strict=True)) if keep else None
 
 
-def _chunks(runner: Runner, world: World, effort: Effort, keep: bool) -> Generator[Chunk]:
+def _chunks(runner: Runner, source: Source, effort: Effort, keep: bool) -> Generator[Chunk]:
     subject = json.dumps(runner.design.protocol.to_dict()) if effort.executor else runner
-    effort.require_affordable(world.size)
-    prepare_test(runner, world, effort.runs)
-    work = max(world.size, 10 * runner.strata) * (1 + reruns_for(runner.design.protocol) // 4)
-    chunks = chunks_of(effort.runs, work)
+    effort.require_affordable(source.size)
+    prepare_test(runner, source, effort.runs)
+    reruns = reruns_for(runner.design.protocol)
+    most = runner.most_at_once(source, trace=reruns > 0)
+    chunks = chunks_of(effort.runs, min(most, MOST_RERANDOMISED) if reruns else most)
     return in_order(
-        [runner], effort, _chunk, ((subject, world, effort.seed, *c, keep) for c in chunks)
+        [runner], effort, _chunk, ((subject, source, effort.seed, *c, keep) for c in chunks)
     )
 
 
 def _chunk(
-    subject: Runner | str, world: World, seed: int, first: int, runs: int, keep: bool
+    subject: Runner | str, source: Source, seed: int, first: int, runs: int, keep: bool
 ) -> Chunk:
     runner = _remote_runner(subject) if isinstance(subject, str) else subject
     protocol = runner.design.protocol
-    output = runner.run(world, seed, first, runs, trace=reruns_for(protocol) > 0)
-    tested = p_values(runner, world, output, seed, first)
-    measured = measures(protocol, output.runs, output.arms, tested)
+    done = runner.run(source, seed, first, runs, trace=reruns_for(protocol) > 0)
+    measured = measures(protocol, Finished.of(done), p_values(runner, done, seed, first))
     values = np.array(list(measured.values()), np.float64)
     return list(measured), Moments.of(values), values if keep else None
 

@@ -9,7 +9,7 @@ from scipy import special
 from trialalloc.arrays import Floats
 from trialalloc.statistics.contrasts import gap
 
-Counts = NDArray[np.int64]
+Counts = NDArray[Any]
 
 
 def binary_p_value(

@@ -1,6 +1,6 @@
 """The statistic by which a re-randomisation or exact test orders a trial's possible results."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,23 +9,25 @@ from trialalloc.arrays import Floats
 
 TIE, NEAR_ZERO = 1e-9, 1e-12
 
+Variance = Callable[[Sequence[Floats], Sequence[Floats]], Floats]
 
-def extremes(counts: Any, totals: Any, spreads: Any, control: int, statistic: str) -> Floats:
-    """[side, run], from [arm, run]: the highest of the arms' statistics against control, and minus
-    the lowest. Where there is none, as for an empty arm, it is minus infinity.
 
-    `spreads` is None for a binary outcome.
+def extremes(
+    observed: Floats, sums: Floats, control: int, statistic: str, variance_of: Variance
+) -> Floats:
+    """Return, by [side, run], the highest of the arms' statistics against control, and minus the
+    lowest. Where there is none, as for an empty arm, it is minus infinity.
+
+    `observed` is [arm, run], and `sums` is [sum, arm, run], with the totals first.
     """
-    n0, n1 = counts[control], np.delete(counts, control, axis=0)
-    t0, t1 = totals[control], np.delete(totals, control, axis=0)
+    counts = observed[control], np.delete(observed, control, axis=0)
+    pair = sums[:, control], np.delete(sums, control, axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        values = t1 if statistic == "successes" else gap(t1 / n1, t0 / n0)
+        values = pair[1][0]
+        if statistic != "successes":
+            values = gap(pair[1][0] / counts[1], pair[0][0] / counts[0])
         if statistic == "score":
-            if spreads is None:
-                variance = (t0 + t1) / (n0 + n1) * (1 - (t0 + t1) / (n0 + n1))
-            else:
-                variance = (spreads[control] + np.delete(spreads, control, axis=0)) / (n0 + n1 - 2)
-            values = values / np.sqrt(variance * (1 / n0 + 1 / n1))
+            values = values / np.sqrt(variance_of(counts, pair) * (1 / counts[0] + 1 / counts[1]))
     return np.array([np.fmax.reduce(side, axis=0, initial=-np.inf) for side in (values, -values)])
 
 

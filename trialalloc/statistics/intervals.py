@@ -1,6 +1,7 @@
 """95% intervals for means and rates, and for their differences."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy import special
 from trialalloc.arrays import Floats
 
 LEVEL = 0.95
+
+Interval = Callable[[Floats, Floats], tuple[float, float] | None]
 
 
 @dataclass(frozen=True)
@@ -22,24 +25,38 @@ class Figure:
         return None if self.low is None or self.high is None else (self.low, self.high)
 
 
-def weighted_mean(values: Floats, weights: Floats, is_normal: bool) -> Figure:
-    """With Student's interval, or Wilson's for a rate, at the effective number of values."""
+def weighted_mean(values: Floats, weights: Floats) -> float:
+    """Like values give exactly that value, with no rounding error."""
+    return float(values[0] + np.average(values - values[0], weights=weights))
+
+
+def wilson_interval(values: Floats, weights: Floats) -> tuple[float, float]:
+    """Return the interval for a weighted rate, at the effective number of values."""
+    mean, count = weighted_mean(values, weights), _effective_count(weights)
+    z = special.ndtri((1 + LEVEL) / 2)
+    half = z * math.sqrt(max(mean * (1 - mean), 0) * count + z**2 / 4) / (count + z**2)
+    centre = (mean * count + z**2 / 2) / (count + z**2)
+    return float(centre - half), float(centre + half)
+
+
+def student_interval(values: Floats, weights: Floats) -> tuple[float, float] | None:
+    """Return the interval for a weighted mean, if there are in effect two values or more."""
+    mean, count = weighted_mean(values, weights), _effective_count(weights)
+    if count < 2 - 1e-9:
+        return None
+    variance = np.average((values - mean) ** 2, weights=weights) / (count - 1)
+    half = special.stdtrit(count - 1, (1 + LEVEL) / 2) * math.sqrt(variance)
+    return float(mean - half), float(mean + half)
+
+
+def figure_of(values: Floats, weights: Floats, interval: Interval) -> Figure:
     if not len(values):
         return Figure(None)
-    mean, count = (
-        float(values[0] + np.average(values - values[0], weights=weights)),
-        weights.sum() ** 2 / (weights @ weights),
-    )
-    centre, z = mean, special.ndtri(tail := (1 + LEVEL) / 2)
-    if not is_normal:
-        half = z * math.sqrt(max(mean * (1 - mean), 0) * count + z**2 / 4) / (count + z**2)
-        centre = (mean * count + z**2 / 2) / (count + z**2)
-    elif count < 2 - 1e-9:
-        return Figure(mean)
-    else:
-        variance = np.average((values - mean) ** 2, weights=weights) / (count - 1)
-        half = special.stdtrit(count - 1, tail) * math.sqrt(variance)
-    return Figure(mean, float(centre - half), float(centre + half))
+    return Figure(weighted_mean(values, weights), *(interval(values, weights) or ()))
+
+
+def _effective_count(weights: Floats) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def difference(first: Figure, second: Figure) -> Figure:

@@ -16,7 +16,7 @@ NEGLIGIBLE = 20.0  # in log density, below the peak
 @leaf_kernel
 def chance_within(
     posteriors: Floats,
-    is_normal: bool,
+    is_beta: bool,
     arm: int,
     others: NDArray[np.bool_],
     low: float,
@@ -32,8 +32,8 @@ def chance_within(
     for k in range(len(posteriors)):
         if others[k] or k == arm:
             a, b = posteriors[k, 0], posteriors[k, 1]
-            step = min(step, 0.7 * b if is_normal else min(0.7 * math.sqrt(1 / a + 1 / b), 0.4))
-    if not is_normal and (high != 0 or low > -math.inf):  # a margin puts kinks at 0 and 1
+            step = min(step, min(0.7 * math.sqrt(1 / a + 1 / b), 0.4) if is_beta else 0.7 * b)
+    if is_beta and (high != 0 or low > -math.inf):  # a margin puts kinks at 0 and 1
         step /= 8
     total = within = 0.0
     for direction in (1, -1):
@@ -41,7 +41,7 @@ def chance_within(
         while True:
             offset = node * step
             x, fall = first + offset, (offset / second) ** 2 / 2
-            if not is_normal:
+            if is_beta:
                 growth = math.log1p(math.expm1(offset) * first / (first + second))
                 x = first / (first + second) * math.exp(offset - growth)
                 fall = (first + second) * growth - first * offset
@@ -51,14 +51,14 @@ def chance_within(
             for k in range(len(posteriors)):
                 if others[k] and k != arm and chance > 1e-12:
                     a, b = posteriors[k, 0], posteriors[k, 1]
-                    chance *= _cdf(a, b, is_normal, x + high) - _cdf(a, b, is_normal, x + low)
+                    chance *= _cdf(a, b, is_beta, x + high) - _cdf(a, b, is_beta, x + low)
             total, within, node = total + weight, within + chance, node + direction
     return within / total
 
 
 @leaf_kernel
-def _cdf(first: float, second: float, is_normal: bool, x: float) -> float:
-    if is_normal:
+def _cdf(first: float, second: float, is_beta: bool, x: float) -> float:
+    if not is_beta:
         return normal_cdf((x - first) / second)
     if not 0 < x < 1:
         return 1.0 * (x >= 1)

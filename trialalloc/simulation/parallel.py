@@ -16,8 +16,8 @@ from trialalloc.simulation.runner import Runner
 MAX_RUNS = 100_000_000
 MAX_PARTICIPANTS = 10**11  # over all the runs, on one machine
 MAX_KEPT_RUNS = 2_000_000
-CHUNK_PARTICIPANTS = 500_000
-IN_HAND = 8  # jobs for each worker, so that memory does not grow with the runs
+FEWEST_SHARED = 500  # runs that are worth sharing between two threads
+IN_HAND = 4  # jobs for each worker, so that memory does not grow with the runs
 
 Done = TypeVar("Done")
 
@@ -91,7 +91,12 @@ def in_order(
             pool.shutdown(wait=False)
 
 
-def chunks_of(runs: int, participants: int) -> Iterator[tuple[int, int]]:
-    """Each one's first run and length. No worker affects them, so a seed fixes every digit."""
-    size = min(max(CHUNK_PARTICIPANTS // participants, 1), 10_000)
+def chunks_of(runs: int, most: int) -> Iterator[tuple[int, int]]:
+    """Yield each one's first run and length. No worker affects them, so a seed fixes every digit.
+
+    They are of one size, and if there are enough runs, an even number.
+    """
+    count = -(-runs // most)
+    count += count % 2 if runs >= FEWEST_SHARED else 0
+    size = -(-runs // count)
     return ((first, min(size, runs - first)) for first in range(0, runs, size))

@@ -4,11 +4,10 @@ Nothing depends on the order of use, so results are the same on any number of th
 design meets the same participants. The mixing function is SplitMix64's.
 """
 
-import math
-
 import numpy as np
 
-from trialalloc.compiled import leaf_kernel
+from trialalloc.arrays import Floats, Integers
+from trialalloc.compiled import array_kernel, inline_kernel
 
 # Purposes. OUTCOME and DELAY take two each; a position is added to FACTOR and POLICY.
 DRAW, OUTCOME, DELAY, LOSS, GAP, FACTOR, SHUFFLE, KEEP, POLICY = 0, 1, 3, 5, 6, 7, 30, 31, 32
@@ -16,25 +15,28 @@ _PURPOSES = 64
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-@leaf_kernel
-def stream_of(seed: int, run: int) -> int:
-    return int(np.int64(_mix(_mix(np.uint64(seed)) + np.uint64(run + 1) * _GOLDEN)))
+def streams_of(seed: int, runs: Integers) -> Integers:
+    """Return the stream of each of these runs."""
+    mix = _mix.py_func  # type: ignore[attr-defined]
+    start = mix(np.array([seed], np.uint64))
+    return np.asarray(mix(start + (runs.astype(np.uint64) + np.uint64(1)) * _GOLDEN).view(np.int64))
 
 
-@leaf_kernel
+@inline_kernel
 def uniform(stream: int, number: int, purpose: int) -> float:
     bits = _mix(np.uint64(stream) + np.uint64(number * _PURPOSES + purpose) * _GOLDEN)
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
-@leaf_kernel
-def gaussian(stream: int, number: int, purpose: int) -> float:
-    """By Box and Muller's method."""
-    radius = math.sqrt(-2 * math.log1p(-uniform(stream, number, purpose)))
-    return radius * math.cos(2 * math.pi * uniform(stream, number, purpose + 1))
+@array_kernel
+def fill_uniforms(streams: Integers, numbers: Integers, first_purpose: int, rows: Floats) -> None:
+    """Fill [purpose, run], for the purposes from `first_purpose` on."""
+    for row in range(len(rows)):
+        for run in range(len(streams)):
+            rows[row, run] = uniform(streams[run], numbers[run], first_purpose + row)
 
 
-@leaf_kernel
+@inline_kernel
 def _mix(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -1,4 +1,4 @@
-"""Recorded participants, as the loop reads them."""
+"""Recorded participants, as the engine reads them."""
 
 from typing import Any, NamedTuple
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from trialalloc.arrays import Floats, Integers
 
-# `keep` is the chance that a STREAM enrols a row whose arm is the chosen one. A `fixed` row was
+# `keep` is the chance that a Stream enrols a row whose arm is the chosen one. A `fixed` row was
 # allocated elsewhere: it gets its recorded arm, and the policy is not asked.
 ROW = np.dtype(
     [("arm", "i8"), ("value", "f8"), ("delay", "f8"), ("keep", "f8"), ("fixed", "?")], align=True
 )
-# A STREAM shuffles each arrival with the `tied` ones from it on, whose order is not known.
+# A Stream shuffles each arrival with the `tied` ones from it on, whose order is not known.
 ARRIVAL = np.dtype([("time", "f8"), ("tied", "i8")])
 
 
@@ -23,12 +23,17 @@ class Tape(NamedTuple):
     levels: Integers  # otherwise drawn
     uniforms: Floats  # the policy's own; otherwise drawn
     available: Any  # [row, arm]
-    resumed: int  # so many rows were allocated by an earlier stage, whose trace has their arms
 
 
 def blank_tape(size: int) -> Tape:
     """Rows that arrive in order, one to a unit of time, and whose outcomes are known at once."""
-    rows, arrivals = (np.zeros(size, kind).view(np.recarray) for kind in (ROW, ARRIVAL))
+    rows, arrivals = np.zeros(size, ROW), np.zeros(size, ARRIVAL)
     rows["keep"], arrivals["time"], arrivals["tied"] = 1, np.arange(size), 1
     nothing = np.zeros((0, 0), np.int64), np.zeros((0, 0)), np.zeros((0, 0), np.bool_)
-    return Tape(rows, np.arange(size), arrivals, *nothing, 0)
+    return Tape(rows, np.arange(size), arrivals, *nothing)
+
+
+def end_to_end(tapes: list[Tape]) -> Tape:
+    """Return tapes of one length as one, for runs that each read their own. They share an order."""
+    joined = Tape._make(np.concatenate(parts) for parts in zip(*tapes, strict=True))
+    return joined._replace(order=tapes[0].order)

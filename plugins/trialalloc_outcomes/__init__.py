@@ -1,0 +1,1 @@
+"""The built-in outcome types. They use only what a stranger's plugin can."""

@@ -1,0 +1,44 @@
+"""Every hook that a plugin can implement. Hooks only register: the protocol selects by name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("trialalloc")
+hookimpl = pluggy.HookimplMarker("trialalloc")
+
+
+class PolicyHooks:
+    """For the entry point group `trialalloc`."""
+
+    @hookspec
+    def register_policies(self, register: Callable[[Any], None]) -> None:
+        """Call `register` with each `Policy` that this plugin provides, in each revision."""
+
+
+class OutcomeHooks:
+    """For the group `trialalloc.outcomes`, where an entry point has its outcome type's name."""
+
+    @hookspec
+    def register_outcome_types(self, register: Callable[[Any], None]) -> None:
+        """Call `register` with the subclass of `OutcomeType` that this plugin provides."""
+
+
+class ObserverHooks:
+    """For the group `trialalloc.observers`."""
+
+    @hookspec
+    def event_committed(self, trial: str, event: Any) -> None:
+        """Hear of an `Event`. Nothing that this does, or fails to do, can change it."""
+
+
+def manager_of(plugin: object, specifications: type) -> pluggy.PluginManager:
+    """Return a manager for one plugin alone, so that its faults are its own."""
+    manager = pluggy.PluginManager("trialalloc")
+    manager.add_hookspecs(specifications)
+    manager.register(plugin)
+    manager.check_pending()
+    if not manager.get_hookcallers(plugin):
+        raise TypeError("it implements no hook. Is @hookimpl missing?")
+    return manager

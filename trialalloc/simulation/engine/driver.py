@@ -1,0 +1,232 @@
+"""Many runs of one design, each moved on by one arrival at a time:
+
+    arrive -> hear outcomes -> look -> policy -> guardrails -> draw -> enrol
+
+The driver is plain Python, since the cost of each call is shared among the runs.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from trialalloc.arrays import Bools, Floats, Integers
+from trialalloc.compiled import Bound
+from trialalloc.decision.design import Design
+from trialalloc.decision.looks import ENDINGS, GO_ON, take_looks
+from trialalloc.decision.step import OBSERVED, SUMS, Step
+from trialalloc.errors import PolicyError
+from trialalloc.policy import STOP, WAIT
+from trialalloc.simulation.engine import stages
+from trialalloc.simulation.engine.batches import Batches
+from trialalloc.simulation.engine.pending import awaiting_room
+from trialalloc.simulation.engine.people import People, Trace
+from trialalloc.simulation.engine.tallies import Tallies
+from trialalloc.text import quoted
+
+if TYPE_CHECKING:
+    from trialalloc.simulation.engine.source import Source
+
+# How a run ends, beyond a look's endings.
+FULL, BY_POLICY = len(ENDINGS), len(ENDINGS) + 1
+
+
+class Runs:
+    """Arrays are by run. Call `finish`; or `next_decision` and `enrol` in turn, then `close`."""
+
+    def __init__(
+        self,
+        design: Design,
+        source: "Source",
+        streams: Integers,
+        scratch: Floats | None = None,
+        *,
+        advised: bool = False,
+        trace: bool = False,
+    ) -> None:
+        """`advised` and `trace` say whether to keep the attributes of those names."""
+        count, arms = len(streams), len(design.protocol.arms)
+        self.design = design
+        self.source = source
+        self.streams = streams
+        self.arrival = 0
+        self.ending = np.full(count, GO_ON)
+        self.enrolling = np.ones(count, np.bool_)
+        self.selected = np.full(count, -1)
+        self.turned_away = np.zeros(count, np.int64)
+        self.guessed = np.zeros(count)  # the sum of the likeliest arm's chances
+        self.looked_at = np.zeros(count, np.int64)  # the outcomes that the last look had
+        self.open_arms: Bools = np.repeat(np.array(design.protocol.open_arms)[:, None], count, 1)
+        self.advised = np.zeros((source.longest * advised, arms))  # added over the runs
+        self.is_settled = False  # This arrival's arm was not the policy's to choose.
+
+        self.people = People(design, count)
+        self.tallies = Tallies(design, source, count)
+        self.batches = Batches(design, count) if design.rules.update_every > 1 else None
+        counts = self.tallies.counts if self.batches is None else self.batches.counts
+        final = None if self.batches is None else self.batches.final
+        self.step = Step(
+            design, count, counts=counts, final=final, people=self.people, scratch=scratch
+        )
+        self.trace = Trace(self.people, source.longest) if trace else None
+        self.arrivals = source.arrivals(self)
+        self.awaited = awaiting_room(self.arrivals, self.people, is_brief=not self._needs_details)
+        self.tallies.serve(
+            self.step, self.people, self.awaited.heard if self.awaited else self.people
+        )
+        drawing = self.step.final, streams, self.people.number, self.enrolling, self.people.arms
+        self._draw = Bound(stages.draw_arms, self.step.width, *drawing)
+        self._next_look = 0  # No run can be due for one with fewer outcomes than this.
+
+    @property
+    def enrolled(self) -> Integers:
+        return self.people.number - 1
+
+    def finish(self, is_abandoned: list[bool]) -> None:
+        while not is_abandoned[0] and self.next_decision():
+            self.enrol()
+        self.close()
+
+    def next_decision(self) -> bool:
+        """Bring on the next arrival, and draw their arm. Return False once every run has ended."""
+        if self.arrival >= self.arrivals.soonest_full:
+            self._end(self.enrolled >= self.arrivals.sizes, FULL)
+        self.arrival += 1
+        if not self.arrivals.arrive(self.arrival):
+            self._end(self.enrolling, FULL)
+        if not self.enrolling.any():
+            return False
+        self._hear(self.arrivals.time)
+        if self.arrivals.may_look:
+            self._look(self.enrolling)
+        self.arrivals.describe()
+        self.tallies.turn_to(self.people.strata)
+        self.is_settled = self.arrivals.settle()
+        if not self.is_settled:
+            self._decide()
+        elif self.batches and self.arrivals.is_from_elsewhere:
+            self.batches.cut_short(self.people.strata)
+        return True
+
+    def enrol(self) -> None:
+        """Count in each run's participant, if it has one, and hear or await their outcome."""
+        self.arrivals.treat()
+        if self.trace:
+            self.trace.note(self.people)
+        self.tallies.assign()
+        if self.awaited:
+            self.awaited.add(self.arrivals.due)
+        else:
+            self.tallies.hear()
+        self.tallies.enrol(self.guessed)
+
+    def close(self) -> None:
+        """Hear the last outcomes, and take any look that they make due."""
+        self._hear(math.inf)
+        if self.source.takes_last_look:
+            self._look(self.ending == FULL)
+
+    def _hear(self, time: float | Floats) -> None:
+        while self.awaited and self.awaited.take_due(time):
+            self.tallies.hear()
+
+    def _look(self, among: Bools) -> None:
+        """The rules take effect at once."""
+        protocol = self.design.protocol
+        if protocol.stopping is None or self.arrival <= self._next_look:
+            return
+        needed = protocol.stopping.next_look(protocol.size, self.looked_at)
+        runs = np.flatnonzero(among & (self.tallies.reported >= needed))
+        if len(runs):
+            counts = self.tallies.pooled(runs)
+            found = take_looks(protocol, counts[OBSERVED], counts[SUMS:], self.open_arms[:, runs])
+            self.looked_at[runs] = self.tallies.reported[runs]
+            self.selected[runs] = found.winners
+            self.open_arms[:, runs] = found.kept.T
+            has_ended = found.endings != GO_ON
+            self.ending[runs[has_ended]] = found.endings[has_ended]
+            self.enrolling[runs[has_ended]] = False
+            needed[runs] = protocol.stopping.next_look(protocol.size, self.looked_at[runs])
+        self._next_look = needed.min()
+
+    def _decide(self) -> None:
+        step = self.step
+        if self.design.protocol.stopping or self.source.restricts or self.arrival == 1:
+            step.available[:] = self.arrivals.offered(self.open_arms)
+        step.deciding[:] = self.enrolling
+        if self.design.strata > 1:
+            step.number[:] = self.tallies.places()
+        if self.batches is None or self.batches.prepare(step, self.tallies, self.people.strata):
+            step.decide()
+        self._draw()
+        waiting = None if step.is_plain else self._follow_verdicts()
+        self.arrivals.overrule()
+        if len(self.advised):
+            stages.add_advice(
+                step.final,
+                self.people.number,
+                self.people.arms,
+                self._were_advised(waiting),
+                self.advised,
+            )
+
+    def _were_advised(self, waiting: Bools | None) -> Bools:
+        return self.enrolling if waiting is None else self.enrolling & ~waiting
+
+    def _follow_verdicts(self) -> Bools:
+        """Return the runs that turn this arrival away."""
+        verdicts, arms = self.step.advice.verdicts, self.people.arms
+        stopping = self.step.deciding & (verdicts == STOP)
+        waiting: Bools = self.step.deciding & (verdicts == WAIT)
+        if (waiting & (self.tallies.reported == self.enrolled)).any():
+            name = quoted(self.design.policy.name)
+            raise PolicyError(f"The policy {name} waits although no outcome is pending.")
+        if self.batches:
+            self.batches.forget(waiting)
+        self.selected[stopping] = arms[stopping]
+        self._end(stopping, BY_POLICY)
+        self.turned_away += waiting
+        arms[stopping | waiting] = -1
+        return waiting
+
+    def _end(self, runs: Bools, ending: int) -> None:
+        self.ending[runs & self.enrolling] = ending
+        self.enrolling &= ~runs
+
+    @property
+    def _needs_details(self) -> bool:
+        """Whether hearing an outcome takes more than its arm and its value."""
+        return self.design.strata > 1 or self.tallies.tells_outcomes
+
+    def inherit(self, earlier: "Runs") -> None:
+        """Carry on from an earlier stage of a rerun, whose arms the source will give again."""
+        was_cut_short = earlier.ending == FULL
+        self.ending[:] = np.where(was_cut_short, GO_ON, earlier.ending)
+        self.enrolling[:] = self.ending == GO_ON
+        self.selected[:] = earlier.selected
+        self.looked_at[:] = earlier.looked_at
+        never_open = ~np.array(earlier.design.protocol.open_arms)[:, None]
+        self.open_arms[: len(never_open)] &= earlier.open_arms | never_open
+        self.step.available[:] = self.open_arms
+        if self.batches and earlier.batches and self.design is earlier.design:
+            self.batches.inherit(earlier.batches, slice(None))
+
+    def branched(self, parents: Integers) -> "Runs":
+        """Return copies of these runs as they stand, each as often as `parents` names it."""
+        source = self.source.among(parents)
+        new = Runs(
+            self.design, source, self.streams[parents], self._scratch_of(parents), trace=True
+        )
+        for name in ("ending", "enrolling", "selected", "turned_away", "looked_at", "open_arms"):
+            getattr(new, name)[:] = getattr(self, name)[..., parents]
+        new.step.available[:] = self.step.available[:, parents]
+        new.arrival = self.arrival
+        new.arrivals.arrive(self.arrival)
+        for part in ("people", "tallies", "batches", "trace", "awaited"):
+            if own := getattr(self, part):
+                getattr(new, part).inherit(own, parents)
+        return new
+
+    def _scratch_of(self, parents: Integers) -> Floats:
+        scratch = self.step.scratch
+        return scratch[parents] if self.design.prepared.scratch_follows_trial else scratch

@@ -1,0 +1,98 @@
+"""The driver's kernels. Each loops over the runs, and passes over any whose arm is -1."""
+
+from trialalloc.arrays import Bools, Floats, Integers
+from trialalloc.compiled import array_kernel
+from trialalloc.decision.guardrails import drawn_arm
+from trialalloc.decision.step import ALLOCATED, MISSING, OBSERVED, PENDING
+from trialalloc.policy.view import Width
+from trialalloc.simulation.engine.streams import DRAW, uniform
+
+
+@array_kernel
+def draw_arms(
+    width: Width,
+    final: Floats,
+    streams: Integers,
+    number: Integers,
+    enrolling: Bools,
+    arms: Integers,
+) -> None:
+    count = len(width) or len(final)
+    for run in range(len(arms)):
+        arm = drawn_arm(count, final, run, uniform(streams[run], number[run], DRAW))
+        arms[run] = arm if enrolling[run] else -1
+
+
+@array_kernel
+def count_allocations(
+    width: Width, arms: Integers, final: Floats, counts: Floats, number: Integers, guessed: Floats
+) -> None:
+    count = len(width) or len(final)
+    for run in range(len(arms)):
+        likeliest = 0.0
+        for arm in range(count):
+            counts[ALLOCATED, arm, run] += 1.0 if arms[run] == arm else 0.0
+            likeliest = final[arm, run] if final[arm, run] > likeliest else likeliest
+        guessed[run] += likeliest if arms[run] >= 0 else 0.0
+        number[run] += arms[run] >= 0
+
+
+@array_kernel
+def count_outcomes(arms: Integers, values: Floats, may_be_missing: bool, counts: Floats) -> None:
+    for arm in range(counts.shape[1]):
+        for run in range(len(arms)):
+            is_known = values[run] == values[run]
+            counts[OBSERVED, arm, run] += 1.0 if (arms[run] == arm) & is_known else 0.0
+        for run in range(len(arms) if may_be_missing else 0):
+            is_missing = values[run] != values[run]
+            counts[MISSING, arm, run] += 1.0 if (arms[run] == arm) & is_missing else 0.0
+
+
+@array_kernel
+def count_pending(arms: Integers, change: float, counts: Floats) -> None:
+    for arm in range(counts.shape[1]):
+        for run in range(len(arms)):
+            counts[PENDING, arm, run] += change if arms[run] == arm else 0.0
+
+
+@array_kernel
+def count_reports(arms: Integers, reported: Integers) -> None:
+    for run in range(len(arms)):
+        reported[run] += arms[run] >= 0
+
+
+@array_kernel
+def count_margins(arms: Integers, levels: Integers, margins: Integers) -> None:
+    for run in range(len(arms)):
+        for factor in range(margins.shape[1] if arms[run] >= 0 else 0):
+            margins[run, factor, levels[factor, run], arms[run]] += 1
+
+
+@array_kernel
+def swap_strata(wanted: Integers, loaded: Integers, current: Floats, shelved: Floats) -> None:
+    for run in range(len(wanted)):
+        if wanted[run] != loaded[run]:
+            for row in range(len(current)):
+                shelved[run, loaded[run], row] = current[row, run]
+                current[row, run] = shelved[run, wanted[run], row]
+            loaded[run] = wanted[run]
+
+
+@array_kernel
+def note_people(
+    wholes: Integers, reals: Floats, all_wholes: Integers, all_reals: Floats, arm: int, number: int
+) -> None:
+    """`arm` and `number` are the rows of `wholes` that hold those."""
+    for run in range(wholes.shape[1]):
+        if wholes[arm, run] >= 0:
+            for row in range(len(wholes)):
+                all_wholes[wholes[number, run] - 1, row, run] = wholes[row, run]
+            for row in range(len(reals)):
+                all_reals[wholes[number, run] - 1, row, run] = reals[row, run]
+
+
+@array_kernel
+def add_advice(final: Floats, number: Integers, arms: Integers, runs: Bools, total: Floats) -> None:
+    for run in range(len(arms)):
+        for arm in range(len(final) if runs[run] and arms[run] >= 0 else 0):
+            total[number[run] - 1, arm] += final[arm, run]

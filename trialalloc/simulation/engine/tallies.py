@@ -1,0 +1,100 @@
+"""What each run has counted, and what its policy has been told."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trialalloc.arrays import Floats, Integers
+from trialalloc.compiled import Bound
+from trialalloc.decision.design import Design
+from trialalloc.decision.lifting import Facts
+from trialalloc.decision.step import ALLOCATED, OBSERVED, SUMS, Step
+from trialalloc.policy import view
+from trialalloc.simulation.engine import stages
+from trialalloc.simulation.engine.people import People
+from trialalloc.simulation.engine.strata import ByStratum
+
+if TYPE_CHECKING:
+    from trialalloc.simulation.engine.source import Source
+
+
+class Tallies:
+    def __init__(self, design: Design, source: "Source", runs: int) -> None:
+        self._outcome = design.protocol.outcome
+        self._by_stratum = ByStratum(
+            design.strata, design.count_rows, len(design.protocol.arms), runs
+        )
+        self._has_strata = design.strata > 1
+        self._may_be_missing = source.loses_some
+        self._is_delayed = source.is_delayed
+        self._reported = np.zeros(runs, np.int64)
+        self.counts = self._by_stratum.current
+        self.tells_outcomes = design.has_memory and not design.prepared.ignores_outcomes
+
+    def serve(self, step: Step, arriving: People, heard: People) -> None:
+        """Say where each stage will find its participants."""
+        self._step, self._arriving, self._heard = step, arriving, heard
+        self._sums, self._observed = self.counts[SUMS:], self.counts[OBSERVED]
+        self._count_outcomes = Bound(
+            stages.count_outcomes, heard.arms, heard.values, self._may_be_missing, self.counts
+        )
+        if step.design.has_memory:
+            self._tell_assigned = step.observer_of(_facts(view.ASSIGNED, arriving))
+            self._tell_heard = step.observer_of(_facts(view.OBSERVED, heard))
+
+    @property
+    def reported(self) -> Integers:
+        """How many outcomes each run has heard, missing ones included."""
+        return self._reported if self._is_delayed else self._arriving.number - 1
+
+    def turn_to(self, strata: Integers) -> None:
+        self._by_stratum.turn_to(strata)
+
+    def places(self) -> Floats:
+        """Return each arriving participant's place in their stratum."""
+        return np.asarray(self.counts[ALLOCATED].sum(axis=0) + 1)
+
+    def assign(self) -> None:
+        step, people = self._step, self._arriving
+        if step.margins.size:
+            stages.count_margins(people.arms, people.levels, step.margins)
+        if step.design.has_memory:
+            step.tell(self._tell_assigned)
+        if self._is_delayed:
+            stages.count_pending(people.arms, 1.0, self.counts)
+
+    def hear(self) -> None:
+        people = self._heard
+        if self._is_delayed:
+            self.turn_to(people.strata)
+            stages.count_pending(people.arms, -1.0, self.counts)
+            stages.count_reports(people.arms, self._reported)
+        self._outcome.add(self._sums, self._observed, people.arms, people.values)
+        self._count_outcomes()
+        if self.tells_outcomes:
+            self._step.tell(self._tell_heard)
+
+    def enrol(self, guessed: Floats) -> None:
+        step, people = self._step, self._arriving
+        stages.count_allocations(
+            step.width, people.arms, step.final, self.counts, people.number, guessed
+        )
+
+    def pooled(self, runs: Any = slice(None)) -> Floats:
+        """Return the counts of these runs, over all their strata."""
+        if not self._has_strata:
+            return self.counts[:, :, runs]
+        strata = self._by_stratum.every_stratum(runs)
+        sums = self._outcome.merge(strata[:, SUMS:], strata[:, OBSERVED])
+        return np.concatenate([strata[:, :SUMS].sum(axis=0), sums])
+
+    def inherit(self, other: "Tallies", parents: Integers) -> None:
+        self._by_stratum.inherit(other._by_stratum, parents)
+        self._reported[:] = other._reported[parents]
+        self._step.margins[:] = other._step.margins[parents]
+        self._step.memory[:] = other._step.memory[parents]
+
+
+def _facts(kind: int, people: People) -> Facts:
+    kinds = np.full(len(people.arms), kind)
+    return Facts(kinds, people.number, people.arms, people.values, people.levels, people.uniforms)

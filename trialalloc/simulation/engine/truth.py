@@ -1,0 +1,228 @@
+"""Participants whose outcomes are drawn from a scenario's true rates or means."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from trialalloc.arrays import Floats, Integers
+from trialalloc.compiled import Bound, array_kernel
+from trialalloc.errors import InvalidInputError
+from trialalloc.index import checks
+from trialalloc.policy.view import Width
+from trialalloc.protocol import Protocol
+from trialalloc.simulation.engine.driver import Runs
+from trialalloc.simulation.engine.source import Arrivals, Source, even_bounds
+from trialalloc.simulation.engine.streams import DELAY, GAP, LOSS, OUTCOME, fill_uniforms, uniform
+from trialalloc.simulation.scenario import Scenario
+from trialalloc.text import quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Accrual:
+    """Each array is by period."""
+
+    starts: Floats
+    arrived: Floats  # how many are expected by its start
+    rates: Floats
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self:
+        starts, rates = np.array([0, *scenario.accrual_changes], float), np.array(scenario.accrual)
+        arrived = np.append(0, np.cumsum(np.diff(starts) * rates[:-1]))
+        return cls(starts[rates > 0], arrived[rates > 0], rates[rates > 0])
+
+    def time_of(self, arrived: Any) -> Any:
+        """Return when that many are expected to have arrived."""
+        period = self.arrived.searchsorted(arrived, "right") - 1 if len(self.rates) > 1 else 0
+        return self.starts[period] + (arrived - self.arrived[period]) / self.rates[period]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Truth(Source):
+    # These three are by arm.
+    means: Floats
+    sds: Floats | None
+    dropouts: Floats
+    level_bounds: Floats  # [factor, level]: cumulative prevalences
+    effects: Floats  # [factor, level]
+    drift: float  # for each unit of time, up to `duration`
+    duration: float  # of enrolment, as planned
+    accrual: Accrual
+    is_poisson: bool
+    delay: float  # the median
+    delay_spread: float  # the sd of its log
+
+    @classmethod
+    def of(cls, scenario: Scenario, protocol: Protocol, order: Sequence[int]) -> Self:
+        """`order` is where each of the protocol's arms comes in the scenario's lists."""
+        outcome, arms = protocol.outcome, len(protocol.arms)
+        name, truth = outcome.truth_key, getattr(scenario, outcome.truth_key)
+        if truth is None:
+            raise InvalidInputError(
+                f"{quoted(protocol.name)} has a {outcome.type} outcome: give {name} (--{name})."
+            )
+        if len(truth) != arms:
+            raise InvalidInputError(
+                f"{quoted(protocol.name)} needs {arms} {name}, one for each arm, not {len(truth)}."
+            )
+        sds = scenario.sd or ([outcome.sd] if outcome.sd else None)
+        bounds, effects = _factors(protocol, scenario)
+        lowest = min(truth) + min(scenario.drift, 0) + effects.min(axis=1, initial=0).sum()
+        highest = max(truth) + max(scenario.drift, 0) + effects.max(axis=1, initial=0).sum()
+        outcome.check_truth(lowest, highest, sds is not None)
+        accrual = Accrual.of(scenario)
+        duration = max(float(accrual.time_of(protocol.size - 1)), 1e-9)
+        spread = math.sqrt(math.log1p((scenario.delay_sd / (scenario.delay or 1)) ** 2))
+        return cls(
+            size=protocol.size,
+            means=outcome.flip(_by_arm(truth, order)),
+            sds=None if sds is None else _by_arm(sds, order),
+            dropouts=_by_arm(scenario.dropout, order),
+            level_bounds=bounds,
+            effects=outcome.sign * effects,
+            drift=outcome.sign * scenario.drift / duration,
+            duration=duration,
+            accrual=accrual,
+            is_poisson=scenario.arrivals == "poisson",
+            delay=scenario.delay * math.exp(-(spread**2) / 2),
+            delay_spread=spread,
+        )
+
+    def arrivals(self, runs: Runs) -> Arrivals:
+        return _Drawn(self, runs)
+
+    @property
+    def is_delayed(self) -> bool:
+        return self.delay > 0
+
+    @property
+    def is_in_step(self) -> bool:
+        return not (self.is_poisson or self.delay_spread)
+
+    @property
+    def loses_some(self) -> bool:
+        return bool(self.dropouts.any())
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.is_delayed or self.drift or self.loses_some)
+
+    def true_means(self) -> Floats:
+        """Over the factors' levels, and half way through any drift."""
+        shares = np.diff(self.level_bounds.clip(max=1), prepend=0)
+        return self.means + float((shares * self.effects).sum() + self.drift * self.duration / 2)
+
+    def null(self, control: int) -> Self | None:
+        means = np.full_like(self.means, self.means[control])
+        return None if np.array_equal(means, self.means) else replace(self, means=means)
+
+
+class _Drawn(Arrivals):
+    source: Truth
+
+    def __init__(self, truth: Truth, runs: Runs) -> None:
+        super().__init__(truth, runs)
+        people, count = self.people, len(self.streams)
+        self._outcome = runs.design.protocol.outcome
+        self._level_bounds = truth.level_bounds
+        self._has_clock = truth.is_delayed or truth.drift != 0
+        self._notes_times = not truth.is_in_step or runs.trace is not None
+        self._has_effects = bool(truth.effects.any())
+        self._loses_some = truth.loses_some
+        self._arrived: Any = 0.0
+        self._means = np.zeros(count)
+        self._uniforms = np.zeros((2, count))
+        self._begin_outcomes = Bound(
+            _begin_outcomes,
+            *(runs.step.width, truth.means, people.arms, self.streams, people.number),
+            *(self._means, self._uniforms[0]),
+        )
+
+    def arrive(self, arrival: int) -> bool:
+        truth = self.source
+        if self._has_clock:
+            if arrival > 1 and truth.is_poisson:
+                numbers = np.full(len(self.streams), arrival)
+                fill_uniforms(self.streams, numbers, GAP, self._uniforms[:1])
+                self._arrived = self._arrived - np.log1p(-self._uniforms[0])
+            elif arrival > 1:
+                self._arrived += 1
+            self.time = truth.accrual.time_of(self._arrived)
+        return True
+
+    def treat(self) -> None:
+        truth, people = self.source, self.people
+        self._begin_outcomes()
+        if self._outcome.uniforms > 1:
+            self._draw(OUTCOME + 1, self._uniforms[1:])
+        if truth.drift:
+            self._means += truth.drift * np.minimum(self.time, truth.duration)
+        if self._has_effects:
+            for effects, levels in zip(truth.effects, people.levels, strict=True):
+                self._means += effects.take(levels)
+        sds = None if truth.sds is None else truth.sds.take(people.arms)
+        self._outcome.draw(self._means, sds, self._uniforms, people.values)
+        if self._loses_some:
+            is_lost = self._draw(LOSS, self._uniforms[:1])[0] < truth.dropouts.take(people.arms)
+            np.copyto(people.values, np.nan, where=is_lost)
+        if self._notes_times:
+            self.note_times(self._delays())
+        else:
+            self.due = self.time + truth.delay
+
+    def _delays(self) -> Any:
+        """They are log-normal, by Box and Muller's method."""
+        if not self.source.delay_spread:
+            return self.source.delay
+        first, second = self._draw(DELAY, self._uniforms)
+        normal = np.sqrt(-2 * np.log1p(-first)) * np.cos(2 * np.pi * second)
+        return self.source.delay * np.exp(self.source.delay_spread * normal)
+
+    def _draw(self, purpose: int, uniforms: Floats) -> Floats:
+        fill_uniforms(self.streams, self.people.number, purpose, uniforms)
+        return uniforms
+
+
+@array_kernel
+def _begin_outcomes(
+    width: Width,
+    by_arm: Floats,
+    arms: Integers,
+    streams: Integers,
+    number: Integers,
+    means: Floats,
+    uniforms: Floats,
+) -> None:
+    for run in range(len(arms)):
+        mean = by_arm[0]
+        for arm in range(1, len(width) or len(by_arm)):
+            mean = by_arm[arm] if arms[run] == arm else mean
+        means[run] = mean
+        uniforms[run] = uniform(streams[run], number[run], OUTCOME)
+
+
+def _by_arm(values: Sequence[float], order: Sequence[int]) -> Floats:
+    if len(values) not in (1, len(order)):
+        raise InvalidInputError("For sd and dropout, give one value, or one for each arm.")
+    return np.broadcast_to(np.array(values, np.float64), len(order))[list(order)]
+
+
+def _factors(protocol: Protocol, scenario: Scenario) -> tuple[Floats, Floats]:
+    stated = {protocol.factor_name(name): truth for name, truth in scenario.factors.items()}
+    bounds = even_bounds([len(levels) for levels in protocol.factors.values()])
+    effects = np.zeros(bounds.shape)
+    for f, (name, levels) in enumerate(protocol.factors.items()):
+        count, truth = len(levels), stated.get(name)
+        if truth and truth.prevalence:
+            shares = checks.weights(truth.prevalence, f"prevalences of {name}", count)
+            bounds[f, : count - 1] = np.cumsum(shares)[:-1]
+        if truth and truth.effects:
+            if len(truth.effects) != count:
+                raise InvalidInputError(
+                    f"{quoted(name)} needs {count} effects, one for each level."
+                )
+            effects[f, :count] = truth.effects
+    return bounds, effects
