@@ -164,3 +164,42 @@ def test_kernels_run_where_no_cache_can_be_written():
     code = "from trialalloc.index.sweep import annuity; print(annuity(0.5, 2.0))"
     output = subprocess.check_output([sys.executable, "-c", code], env=os.environ | nowhere)
     assert float(output) == 1.5
+
+
+def test_the_compile_cache_notices_edits_in_any_package_and_to_any_constant(tmp_path):
+    header = "from trialalloc.compiled import kernel\n"
+    (tmp_path / "far/down").mkdir(parents=True)
+    (tmp_path / "caller.py").write_text(
+        f"{header}from far.down import callee\nfrom far.down.numbers import EXTRA\n"
+        "@kernel\ndef ask(): return callee.answer() + EXTRA\nprint(ask())"
+    )
+    for answer, extra in ((1, 0), (22, 0), (22, 300)):
+        (tmp_path / "far/down/callee.py").write_text(
+            f"{header}@kernel\ndef answer(): return {answer}"
+        )
+        (tmp_path / "far/down/numbers.py").write_text(f"EXTRA = {extra}")
+        assert (
+            int(subprocess.check_output([sys.executable, tmp_path / "caller.py"])) == answer + extra
+        )
+
+
+def test_a_read_only_installation_uses_the_code_that_was_compiled_in_it(tmp_path):
+    (tmp_path / "installed.py").write_text(
+        "import sys\nfrom unittest import mock\nfrom trialalloc.compiled import kernel\n"
+        "@kernel\ndef ask(): return 1\n"
+        "if sys.argv[1:]:\n"
+        "    for name in ('mkdir', 'touch'):\n"
+        "        mock.patch(f'pathlib.Path.{name}', side_effect=PermissionError).start()\n"
+        "    mock.patch('tempfile.TemporaryFile', side_effect=PermissionError).start()\n"
+        "ask()\nprint(sum(ask.dispatcher.stats.cache_hits.values()))"
+    )
+    command = [sys.executable, tmp_path / "installed.py"]
+    runs = (["read-only"], [], ["read-only"])
+    assert [int(subprocess.check_output([*command, *each])) for each in runs] == [0, 0, 1]
+
+
+def test_a_change_in_numbas_internals_is_not_blamed_on_a_plugin(install_policy, monkeypatch):
+    install_policy(FEWEST_FAILURES, compiled=True)
+    monkeypatch.delattr("numba.core.compiler.CompileResult._reduce")
+    with pytest.raises(PolicyError, match="No plugin is at fault"):
+        simulate(protocol("custom"), [0.3, 0.5], runs=2)

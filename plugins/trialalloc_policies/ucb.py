@@ -54,47 +54,52 @@ def prepare(settings: BoundSettings, protocol: Protocol) -> Prepared:
 
 
 def decide_many(view: ManyView, constants: Constants, advice: ManyAdvice) -> None:
-    scales = np.full(1, constants.sd) if constants.sd else outcome_sds(view)
-    counts = view.available, view.observed, view.total
-    has_none = _fill_bounds(
-        view.width, *counts, constants.exploration, constants.logs, scales, advice.scores
-    )
-    unready = np.isnan(advice.scores[0]) if has_none else None
-    if unready is not None:
-        fewest_tried = constants.counts_pending * (view.missing - view.allocated)
-        np.copyto(advice.scores, fewest_tried, where=unready)
-    share_highest(view, advice, advice.scores)
+    # Until the probabilities are known, their first row holds how far each run's bounds reach.
+    bounds, reaches = advice.scores, advice.probabilities[0]
+    _fill_logs(view.width, view.observed, constants.logs, reaches)
+    reaches *= constants.exploration
+    if constants.sd != 1:
+        sds = constants.sd or outcome_sds(view)
+        reaches *= np.where(sds > 0, np.square(sds), np.nan)
+    unready = None
+    if _fill_bounds(view.width, view.available, view.observed, view.total, reaches, bounds):
+        unready = np.isnan(bounds[0])
+        np.copyto(bounds, constants.counts_pending * (view.missing - view.allocated), where=unready)
+    share_highest(view, advice, bounds)
     if view.explain:
-        advice.scores[:] = np.where(
-            False if unready is None else unready, np.nan, constants.sign * advice.scores
-        )
+        bounds *= constants.sign if unready is None else np.where(unready, np.nan, constants.sign)
+
+
+@array_kernel
+def _fill_logs(width: Any, observed: Floats, logs: Floats, found: Floats) -> None:
+    """The runs have nearly always heard the same number of outcomes, and then share one log."""
+    arms, first, others = len(width) or len(observed), observed[:, 0].sum(), 0
+    common = logs[min(int(first), len(logs) - 1)]
+    for run in range(len(found)):
+        outcomes = 0.0
+        for k in range(arms):
+            outcomes += observed[k, run]
+        found[run] = common if outcomes == first else -outcomes - 1
+        others += outcomes != first
+    for run in range(len(found) if others else 0):
+        if found[run] < 0:
+            found[run] = logs[min(int(-found[run] - 1), len(logs) - 1)]
 
 
 @array_kernel
 def _fill_bounds(
-    width: Any,
-    available: Any,
-    observed: Floats,
-    total: Floats,
-    exploration: float,
-    logs: Floats,
-    scales: Floats,
-    bounds: Floats,
+    width: Any, available: Any, observed: Floats, total: Floats, reaches: Floats, bounds: Floats
 ) -> int:
     """Return how many runs have NaN for their bounds, since too few outcomes are known."""
     arms, unready = len(width) or len(bounds), 0
-    for run in range(bounds.shape[1]):
-        scale, outcomes = scales[min(run, len(scales) - 1)], 0.0
-        is_ready = scale > 0
+    for run in range(len(reaches)):
+        reach = reaches[run]
         for k in range(arms):
-            outcomes += observed[k, run]
-            is_ready &= (observed[k, run] > 0) | (not available[k, run])
-        reach = exploration * logs[np.uint64(min(outcomes, len(logs) - 1))] * scale**2
+            reach = math.nan if available[k, run] & (observed[k, run] == 0) else reach
         for k in range(arms):
             count = max(observed[k, run], 1.0)
-            bound = (total[k, run] + math.sqrt(reach * count)) / count
-            bounds[k, run] = bound if is_ready else math.nan
-        unready += not is_ready
+            bounds[k, run] = (total[k, run] + math.sqrt(reach * count)) / count
+        unready += math.isnan(reach)
     return unready
 
 

@@ -58,6 +58,11 @@ def adapter_for(adapted: Callable[..., Any], adapter: Function) -> Function:
     return leaf_kernel(adapter)
 
 
+def uncompiled(function: Function) -> Function:
+    """Return a kernel's Python source function, which can be given whole arrays."""
+    return cast(Function, cast(Kernel, function).py_func)
+
+
 def is_compiled(function: object) -> bool:
     """Whether it is a kernel, or was given straight to numba."""
     return hasattr(function, "py_func")

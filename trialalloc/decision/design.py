@@ -34,6 +34,11 @@ class Rules(NamedTuple):
     control: int
     control_share: float
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether the final probabilities can differ from the policy's."""
+        return bool(self.burn_in or self.floor or self.control_share or self.ceiling < 1)
+
     def within_batch(self, number: Number) -> Any:
         """Whether this participant is decided on the counts that the one before was."""
         place = number - 1 - self.burn_in

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from trialalloc.arrays import Bools, Floats
-from trialalloc.compiled import array_kernel, inline_kernel
+from trialalloc.compiled import array_kernel, inline_kernel, uncompiled
 from trialalloc.policy import ALLOCATE, WAIT
 from trialalloc.policy.view import Width
 
@@ -13,49 +13,59 @@ TOLERANCE = 1e-9  # in a distribution's total
 
 
 @array_kernel
+def count_unusual(
+    width: Width, deciding: Bools, available: Bools, proposed: Floats, verdicts: Any
+) -> int:
+    """Return how many runs have something other than a plain allocation."""
+    unusual = 0
+    for run in range(len(deciding)):
+        is_plain = (verdicts[run] == ALLOCATE) & is_distribution(width, available, proposed, run)
+        unusual += deciding[run] > is_plain
+    return unusual
+
+
+@array_kernel
 def check_and_floor(
     width: Width,
-    floor: float,
     deciding: Bools,
     available: Bools,
     proposed: Floats,
     verdicts: Any,
+    floor: float,
     final: Floats,
 ) -> int:
-    """Fill `final`, and return how many runs have something other than a plain allocation.
+    """Fill `final`, and in the same pass `count_unusual`.
 
     The floor is a mixture: clipping and renormalising would go back below it.
     """
     arms, unusual = len(width) or len(final), 0
     for run in range(len(deciding)):
-        offered = 0.0
-        for arm in range(arms):
-            offered += 1.0 if available[arm, run] else 0.0
-        is_plain = verdicts[run] == ALLOCATE
+        is_deciding, is_plain = deciding[run], verdicts[run] == ALLOCATE
         least = floor if is_plain else 0.0
+        rest = 0.0
         for arm in range(arms):
-            chance = (least if available[arm, run] else 0.0) + (1 - offered * least) * proposed[
-                arm, run
-            ]
-            final[arm, run] = chance if deciding[run] else final[arm, run]
-        unusual += deciding[run] & (
-            not (is_plain & is_distribution(arms, available, proposed, run))
-        )
+            rest += available[arm, run]
+        rest = 1 - rest * least
+        unusual += is_deciding > (is_plain & is_distribution(width, available, proposed, run))
+        for arm in range(arms):
+            chance, kept = least * available[arm, run] + rest * proposed[arm, run], final[arm, run]
+            final[arm, run] = chance if is_deciding else kept
     return unusual
 
 
 @inline_kernel
-def is_distribution(arms: int, available: Bools, chances: Floats, run: int) -> bool:
+def is_distribution(width: Width, available: Bools, chances: Floats, run: Any) -> Any:
     total, is_sound = 0.0, True
-    for arm in range(arms):
-        total += chances[arm, run]
-        is_sound &= (chances[arm, run] == 0) | ((chances[arm, run] > 0) & available[arm, run])
+    for arm in range(len(width) or len(chances)):
+        chance = chances[arm, run]
+        total += chance
+        is_sound &= (chance == 0) | ((chance > 0) & available[arm, run])
     return is_sound & (abs(total - 1) <= TOLERANCE)
 
 
 def faulty_runs(deciding: Bools, available: Bools, proposed: Floats, verdicts: Any) -> Bools:
     """Return which runs needed a distribution over the available arms, and were not given one."""
-    is_sound = is_distribution.py_func(len(proposed), available, proposed, slice(None))  # type: ignore[attr-defined]
+    is_sound = uncompiled(is_distribution)((), available, proposed, slice(None))
     return np.asarray(deciding & (verdicts != WAIT) & ~is_sound)
 
 
@@ -89,31 +99,35 @@ def burn_in(
     """One permuted block, so that only its last few places can be foreseen."""
     arms = len(width) or len(final)
     for run in range(len(runs)):
-        fewest = np.inf
+        fewest, is_burning = np.inf, runs[run]
         for arm in range(arms):
-            is_fewer = available[arm, run] & (allocated[arm, run] < fewest)
-            fewest = allocated[arm, run] if is_fewer else fewest
+            count = allocated[arm, run]
+            fewest = count if available[arm, run] & (count < fewest) else fewest
         # Places beyond a whole number for each arm go to different arms.
         places, total = max(float(length // arms), fewest + 1), 0.0
         for arm in range(arms):
-            total += max(places - allocated[arm, run], 0.0) if available[arm, run] else 0.0
+            total += max(places - allocated[arm, run], 0.0) * available[arm, run]
         for arm in range(arms):
-            left = max(places - allocated[arm, run], 0.0) if available[arm, run] else 0.0
-            final[arm, run] = left / total if runs[run] else final[arm, run]
+            left, kept = (
+                max(places - allocated[arm, run], 0.0) * available[arm, run],
+                final[arm, run],
+            )
+            final[arm, run] = left / total if is_burning else kept
 
 
 @inline_kernel
-def drawn_arm(arms: int, chances: Any, run: Any, uniform: float) -> int:
+def drawn_arm(width: Width, chances: Any, run: int, uniform: float) -> int:
     """Return the first arm at which the running total of the chances passes `uniform`."""
     passed, last, total = 0, 0, 0.0
-    for arm in range(arms):
-        total += chances[arm, run]
+    for arm in range(len(width) or len(chances)):
+        chance = chances[arm, run]
+        total += chance
         passed += total <= uniform
-        last = arm if chances[arm, run] > 0 else last
-    return min(passed, last)  # The total can fall a rounding error short of 1.
+        last = arm if chance > 0 else last
+    return passed if passed < last else last  # The total can fall a rounding error short of 1.
 
 
 def draw(probabilities: Any, uniform: float) -> int:
     """The same for one trial. It runs uncompiled, so that a draw can be checked without numba."""
     chances = {(arm, 0): chance for arm, chance in enumerate(probabilities)}
-    return int(drawn_arm.py_func(len(chances), chances, 0, uniform))  # type: ignore[attr-defined]
+    return int(uncompiled(drawn_arm)((), chances, 0, uniform))

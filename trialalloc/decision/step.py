@@ -32,11 +32,13 @@ class Step:
         counts: Floats | None = None,
         final: Floats | None = None,
         people: Any = None,
+        observed_row: int = OBSERVED,
         scratch: Floats | None = None,
         explain: bool = False,
     ) -> None:
         """The caller may supply arrays that it keeps elsewhere. `people` has the `levels` and
-        `uniforms`; and the `number`, which serves if there are no strata."""
+        `uniforms`; and the `number`, which serves if there are no strata. Where every outcome is
+        known at once, the `observed_row` can be that of the allocations."""
         protocol, prepared = design.protocol, design.prepared
         arms = len(protocol.arms)
         self.design = design
@@ -53,19 +55,29 @@ class Step:
         self.margins: Integers = np.zeros((runs, *design.margins_shape(explain)), np.int64)
         self.memory: Floats = np.zeros((runs, prepared.memory))
         self.scratch = design.scratch(runs) if scratch is None else scratch
-        self.final = np.zeros((arms, runs)) if final is None else final
         scores = np.full((arms, runs), np.nan)
         self.advice = ManyAdvice(np.zeros((arms, runs)), scores, np.zeros(runs, np.int8))
+        if final is None:
+            final = np.zeros((arms, runs)) if design.rules.has_limits else self.advice.probabilities
+        self.final: Floats = final
         self.is_plain = True  # No run's verdict is to wait or stop.
         self._asked = np.ones(runs, np.bool_) if design.rules.burn_in else self.deciding
-        self.view = self._view(explain)
+        self.view = self._view(explain, observed_row)
         self._room = room_for(arms, len(self.levels), len(self.uniforms))
         self._ask = self._policy()
-        self._check = Bound(
-            guardrails.check_and_floor,
-            *(self.width, design.rules.floor, self._asked, self.available),
-            *(self.advice.probabilities, self.advice.verdicts, self.final),
+        checked = (
+            self.width,
+            self._asked,
+            self.available,
+            self.advice.probabilities,
+            self.advice.verdicts,
         )
+        if self.final is self.advice.probabilities:
+            self._check = Bound(guardrails.count_unusual, *checked)
+        else:
+            self._check = Bound(
+                guardrails.check_and_floor, *checked, design.rules.floor, self.final
+            )
 
     def decide(self) -> None:
         """Fill `advice` from the policy, and `final` with its probabilities after the guardrails,
@@ -149,7 +161,7 @@ class Step:
             assert policy.decide is not None
             return Bound(lift_decide(policy.decide), *arguments, self._room)
 
-    def _view(self, explain: bool) -> ManyView:
+    def _view(self, explain: bool, observed_row: int) -> ManyView:
         counts, rows = self.counts, self.design.protocol.outcome.sum_rows
         nothing = np.zeros(counts.shape[1:])
         arrays: dict[str, Any] = {
@@ -160,7 +172,7 @@ class Step:
             "number": self.number,
             "deciding": self._asked,
             "allocated": counts[ALLOCATED],
-            "observed": counts[OBSERVED],
+            "observed": counts[observed_row],
             "pending": counts[PENDING],
             "missing": counts[MISSING],
             "available": self.available,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from trialalloc.arrays import Floats
-from trialalloc.compiled import inline_kernel, kernel, linked, unchecked_kernel
+from trialalloc.compiled import inline_kernel, kernel, linked, unchecked_kernel, uncompiled
 from trialalloc.index.belief import ALPHA, BETA, COLUMNS, HIGH, is_beta, packed, posterior
 from trialalloc.index.priors import Prior
 from trialalloc.index.search import begin, rounding, solve
@@ -42,8 +42,8 @@ def fill_brackets(priors: Sequence[Prior], size: int, discount: float, cache: Fl
     for problem, prior in problems.items():
         table = gittins_table(min(size, _STRIDE // len(problems)), discount, 1e-4, prior=prior)
         successes, failures = np.nonzero(~np.isnan(table.lower))
-        slots = _slot.py_func(problem, successes, failures)  # type: ignore[attr-defined]
-        keys = _key.py_func(successes, failures)  # type: ignore[attr-defined]
+        slots = uncompiled(_slot)(problem, successes, failures)
+        keys = uncompiled(_key)(successes, failures)
         cache[slots + _PROBLEM], cache[slots + _COUNTS] = problem, keys
         cache[slots + _LOWER] = table.lower[successes, failures]
         cache[slots + _UPPER] = table.upper[successes, failures]

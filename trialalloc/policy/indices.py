@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trialalloc.arrays import Floats, Integers, read_only
-from trialalloc.compiled import array_kernel, inline_kernel
+from trialalloc.compiled import array_kernel, inline_kernel, uncompiled
 from trialalloc.index.brackets import index_bracket, pack_priors
 from trialalloc.index.priors import Prior
 from trialalloc.index.table import gittins_table
@@ -18,22 +18,25 @@ from trialalloc.policy.view import ManyAdvice, ManyView
 
 MOST_STATES = 2**25
 MOST_FILLED = 500  # outcomes on an arm, for which the whole table is worked out at once
+UNITS = 2**32  # to an index of 1, in the table
 IN_DOUBT = -1.0  # in place of a run's first probability
 
 
 class IndexTable(NamedTuple):
     """Bounds on the indices of states, which are kept between calls and shared by threads.
 
-    A state has its lower bound and one minus its upper bound, so zeros say only that its index is
-    between 0 and 1. Each is a true bound whoever wrote it last, so no lock is needed. The first
-    state stands for all that do not fit.
+    A state's one word packs its lower bound and one minus its upper bound, so zero says only that
+    its index is between 0 and 1. They are true whoever wrote them last, so no lock is needed.
+    The first state stands for all that do not fit.
     """
 
     priors: Floats
     discount: float
     horizon: int  # the trial's size, for a finite-horizon index; otherwise 0
     side: int  # the table holds fewer successes, and fewer failures, than this
-    starts: Integers  # by arm; arms with the same prior share their states
+    # These two are by arm. Arms with the same prior are of one kind, and share their states.
+    kinds: Integers
+    starts: Integers
     bounds: Any
 
 
@@ -55,9 +58,9 @@ def _kept_table(
     side = min(size + 1, math.isqrt(MOST_STATES // (planes * len(distinct))))
     states = 1 + len(distinct) * planes * side**2
     # Mapped memory takes up room only where it is written.
-    bounds = np.frombuffer(mmap.mmap(-1, 8 * states), np.float32).reshape(states, 2)
+    bounds = np.frombuffer(mmap.mmap(-1, 8 * states), np.uint64)
     return IndexTable(
-        priors, discount, size * is_finite, side, 1 + places * planes * side**2, bounds
+        priors, discount, size * is_finite, side, places, 1 + places * planes * side**2, bounds
     )
 
 
@@ -65,20 +68,27 @@ def fill_index_table(table: IndexTable, priors: Sequence[Prior], scratch: Floats
     """Put in the Gittins indices of the early states, for `Prepared.warm_up`. A whole table of
     them costs only as much as some hundreds would singly."""
     for start, prior in dict(zip(table.starts.tolist(), priors, strict=True)).items():
-        own = table.bounds[start : start + table.side**2].reshape(table.side, table.side, 2)
+        own = table.bounds[start : start + table.side**2].reshape(table.side, table.side)
         size = min(table.side - 1, MOST_FILLED)
-        if own[0, size, 1] == 0:
+        if not (own[0, size] and own[size, 0]):
             found = gittins_table(size, table.discount, 1e-4, prior=prior)
-            both = np.nan_to_num(np.stack([found.lower, 1 - found.upper], axis=2))
-            corner = own[: size + 1, : size + 1]
-            np.maximum(corner, _rounded_down.py_func(both), out=corner)  # type: ignore[attr-defined]
+            pairs = uncompiled(_packed)(
+                np.nan_to_num(found.lower), np.nan_to_num(found.upper, nan=1)
+            )
+            np.copyto(own[: size + 1, : size + 1], pairs, where=pairs > 0)
 
 
 def share_highest_index(view: ManyView, table: IndexTable, advice: ManyAdvice) -> None:
     """Share the probability among the arms with the highest index. It is a whole `decide_many`."""
-    counts = view.allocated, view.successes, view.failures, view.available
-    if _share_if_clear(view.width, *counts, table, advice.probabilities) or view.explain:
-        _settle(view.deciding, view.explain, *counts, table, view.scratch[0], advice)
+    counts = view.allocated, view.successes, view.failures
+    # Until the order is settled, the scores hold each arm's bracket.
+    brackets, chances = advice.scores.view(np.uint64), advice.probabilities
+    _gather(view.width, *counts, table, brackets)
+    shared = view.width, view.successes, view.failures, view.available, table.kinds
+    if _share_if_clear(*shared, brackets, chances) or view.explain:
+        _settle(
+            view.deciding, view.explain, *counts, view.available, table, view.scratch[0], advice
+        )
 
 
 @inline_kernel
@@ -86,8 +96,8 @@ def table_bracket(
     table: IndexTable, arm: int, successes: int, failures: int, tolerance: float, cache: Floats
 ) -> tuple[float, float]:
     """As `index_bracket` for a Gittins index, but from the table if that is narrow enough."""
-    state = _state(table, arm, 0, successes, failures)
-    lower, upper = np.float64(table.bounds[state, 0]), 1 - np.float64(table.bounds[state, 1])
+    pair = table.bounds[_state(table.side, table.starts[arm], 0, successes, failures)]
+    lower, upper = _lower(pair), _upper(pair)
     if lower > 0 and upper - lower <= tolerance:
         return float(lower), float(upper)
     problem = table.discount, math.inf, tolerance, cache
@@ -95,33 +105,54 @@ def table_bracket(
 
 
 @array_kernel
-def _share_if_clear(
+def _gather(
     width: Any,
     allocated: Floats,
     successes: Floats,
     failures: Floats,
-    available: Any,
     table: IndexTable,
+    brackets: Any,
+) -> None:
+    """Finding the states can be vectorised, and looking them up cannot, so the two are apart."""
+    for arm in range(len(brackets)):
+        start, own = table.starts[arm], brackets[arm]
+        for run in range(len(own)):
+            pulls = _pulls_left(width, table.horizon, allocated, run) if table.horizon else 0
+            own[run] = _state(table.side, start, pulls, successes[arm, run], failures[arm, run])
+        for run in range(len(own)):
+            own[run] = table.bounds[own[run]]
+
+
+@array_kernel
+def _share_if_clear(
+    width: Any,
+    successes: Floats,
+    failures: Floats,
+    available: Any,
+    priors: Integers,
+    brackets: Any,
     chances: Floats,
 ) -> int:
-    """Return how many runs are left IN_DOUBT."""
+    """Return how many runs are left IN_DOUBT. Arms with the same prior and outcomes just tie."""
     arms, doubts = len(width) or len(chances), 0
     for run in range(chances.shape[1]):
-        pulls, leader, best = _pulls_left(table, arms, allocated, run), 0, -1.0
+        best, leader = -1.0, 0
         for arm in range(arms):
-            state = _state(table, arm, pulls, successes[arm, run], failures[arm, run])
-            lower = np.float64(table.bounds[state, 0])
+            lower = _lower(brackets[arm, run])
+            key = _key(priors[arm], successes[arm, run], failures[arm, run])
             is_ahead = available[arm, run] & (lower > best)
-            leader, best = state if is_ahead else leader, lower if is_ahead else best
-        leaders, is_doubtful = 0.0, leader == 0
+            leader = key if is_ahead else leader
+            best = lower if is_ahead else best
+        leaders, is_doubtful = 0.0, False
         for arm in range(arms):
-            state = _state(table, arm, pulls, successes[arm, run], failures[arm, run])
-            is_near = best - (1 - np.float64(table.bounds[state, 1])) <= 2 * TIE
-            leaders += 1.0 if available[arm, run] & (state == leader) else 0.0
-            is_doubtful |= available[arm, run] & (state != leader) & is_near
+            is_alike = _key(priors[arm], successes[arm, run], failures[arm, run]) == leader
+            leaders += available[arm, run] & is_alike
+            is_near = best - _upper(brackets[arm, run]) <= 2 * TIE
+            is_doubtful |= available[arm, run] & (is_near > is_alike)
+        share = 1 / leaders
         for arm in range(arms):
-            state = _state(table, arm, pulls, successes[arm, run], failures[arm, run])
-            chance = 1 / leaders if available[arm, run] & (state == leader) else 0.0
+            is_alike = _key(priors[arm], successes[arm, run], failures[arm, run]) == leader
+            chance = share if available[arm, run] & is_alike else 0.0
             chances[arm, run] = IN_DOUBT if is_doubtful else chance
         doubts += is_doubtful
     return doubts
@@ -143,37 +174,56 @@ def _settle(
     for run in range(len(deciding)):
         if not (deciding[run] and (explain or chances[0, run] == IN_DOUBT)):
             continue
-        pulls = _pulls_left(table, arms, allocated, run)
+        pulls = _pulls_left((), table.horizon, allocated, run)
         lower, upper = advice.scores[:, run], chances[:, run]
         for arm in range(arms):
-            state = _state(table, arm, pulls, successes[arm, run], failures[arm, run])
-            lower[arm], upper[arm] = table.bounds[state, 0], 1 - np.float64(table.bounds[state, 1])
+            own = table.starts[arm], pulls, successes[arm, run], failures[arm, run]
+            pair = table.bounds[_state(table.side, *own)]
+            lower[arm], upper[arm] = _lower(pair), _upper(pair)
         counts = successes[:, run], failures[:, run], available[:, run]
         problem = table.priors, table.discount, float(pulls) if table.horizon else math.inf
         leader = rank_by_index(*problem, *counts, explain, cache, lower, upper)
         for arm in range(arms):
-            state = _state(table, arm, pulls, successes[arm, run], failures[arm, run])
+            own = table.starts[arm], pulls, successes[arm, run], failures[arm, run]
+            state = _state(table.side, *own)
             if state:
-                table.bounds[state, 0] = _rounded_down(lower[arm])
-                table.bounds[state, 1] = _rounded_down(1 - upper[arm])
+                table.bounds[state] = _packed(lower[arm], upper[arm])
         share_among_leaders(table.priors, *counts, leader, lower, upper)
 
 
 @inline_kernel
-def _pulls_left(table: IndexTable, arms: int, allocated: Floats, run: int) -> int:
+def _pulls_left(width: Any, horizon: int, allocated: Floats, run: int) -> int:
     taken = 0.0
-    for arm in range(arms):
+    for arm in range(len(width) or len(allocated)):
         taken += allocated[arm, run]
-    return max(table.horizon - int(taken), 0)
+    return max(horizon - int(taken), 0)
 
 
 @inline_kernel
-def _state(table: IndexTable, arm: int, pulls: int, successes: float, failures: float) -> Any:
-    place = table.starts[arm] + (pulls * table.side + int(successes)) * table.side + int(failures)
-    return np.uint64(place if max(successes, failures) < table.side else 0)
+def _state(side: int, start: int, pulls: int, successes: float, failures: float) -> int:
+    place = start + int((pulls * side + successes) * side + failures)
+    return place if (successes < side) & (failures < side) else 0
 
 
 @inline_kernel
-def _rounded_down(bound: Any) -> Any:
-    """Leave room for the rounding to 32 bits, which is at most one part in 2^24."""
-    return bound * (1 - 2.0**-23)
+def _key(prior: int, successes: float, failures: float) -> Any:
+    """Return a number that two arms share only if they have the same prior and outcomes."""
+    return (prior << 40) + int(successes * 2.0**20 + failures)
+
+
+@inline_kernel
+def _lower(pair: Any) -> Any:
+    return np.int64(pair & np.uint64(UNITS - 1)) / UNITS
+
+
+@inline_kernel
+def _upper(pair: Any) -> Any:
+    return 1 - np.int64(pair >> np.uint64(32)) / UNITS
+
+
+@inline_kernel
+def _packed(lower: Any, upper: Any) -> Any:
+    """Round the bounds outwards, and put them together."""
+    below = np.uint64(np.minimum(np.maximum(lower, 0.0) * UNITS, UNITS - 1))
+    above = np.uint64(np.minimum(np.maximum(1 - upper, 0.0) * UNITS, UNITS - 1))
+    return below | (above << np.uint64(32))

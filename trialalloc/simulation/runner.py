@@ -1,6 +1,9 @@
 """Runs one design, on any number of threads."""
 
+import threading
+import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,9 +17,13 @@ from trialalloc.simulation.engine.streams import streams_of
 
 WORTH_WARMING = 100_000  # participants in one call
 # Runs at once. More share out each call's cost in Python, until their arrays leave the cache.
-MOST_RUNS = 12_500
+MOST_RUNS = 25_000
 MOST_BYTES = 200_000_000
 MOST_SCRATCH = 6_000_000  # bytes, since a policy goes through all of it at each step
+# Threads whose steps take fewer seconds than this would spend them handing each other the
+# interpreter's lock, and be slower than one. So they take turns.
+QUICK_STEP = 80e-6
+STEPS_A_TURN = 32
 
 
 class Runner:
@@ -28,11 +35,13 @@ class Runner:
         self.rerunner: Runner | None = None  # for a re-randomisation test
         self._spare: list[Floats] = []
         self._is_warm = False
-        self._is_abandoned = [False]
+        self._is_abandoned = False
+        self._has_quick_steps = False
+        self._turn = threading.Lock()
 
     def abandon(self) -> None:
         """Make every call end soon, on whatever thread, since the results are no longer wanted."""
-        self._is_abandoned[0] = True
+        self._is_abandoned = True
 
     def run(self, source: Source, seed: int, first_run: int, runs: int, **kept: bool) -> Runs:
         """Return the finished runs. `kept` may ask for `advised` and a `trace`."""
@@ -44,7 +53,14 @@ class Runner:
         return Runs(self.design, source, streams_of(seed, numbers), scratch, **kept)
 
     def finish(self, runs: Runs) -> Runs:
-        runs.finish(self._is_abandoned)
+        is_going = True
+        while is_going and not self._is_abandoned:
+            with self._turn if self._has_quick_steps else nullcontext():
+                began = time.thread_time()
+                is_going = all(_step(runs) for _ in range(STEPS_A_TURN))
+                if is_going:
+                    self._has_quick_steps = time.thread_time() - began < STEPS_A_TURN * QUICK_STEP
+        runs.close()
         if not self.design.prepared.scratch_follows_trial:
             self._spare.append(runs.step.scratch)
         return runs
@@ -70,3 +86,9 @@ class Runner:
             return self._spare.pop()
         except IndexError:
             return self.design.scratch(runs, self._is_warm)
+
+
+def _step(runs: Runs) -> bool:
+    if has_arrival := runs.next_decision():
+        runs.enrol()
+    return has_arrival

@@ -56,8 +56,8 @@ def _chunk(
     protocol = runner.design.protocol
     done = runner.run(source, seed, first, runs, trace=reruns_for(protocol) > 0)
     measured = measures(protocol, Finished.of(done), p_values(runner, done, seed, first))
-    values = np.array(list(measured.values()), np.float64)
-    return list(measured), Moments.of(values), values if keep else None
+    rows = list(measured.values())
+    return list(measured), Moments.of(rows), np.array(rows, np.float64) if keep else None
 
 
 @functools.lru_cache(maxsize=4)

@@ -1,7 +1,8 @@
 """Means and spreads of Monte Carlo results, gathered a chunk at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,10 +24,18 @@ class Moments:
     squares: NDArray[np.float64]  # summed squared distances from the means
 
     @classmethod
-    def of(cls, values: NDArray[np.float64]) -> Self:
-        """`values` is [quantity, run]."""
-        runs = values.shape[1]
-        return cls(runs, values.mean(axis=1), values.var(axis=1) * runs)
+    def of(cls, rows: Sequence[NDArray[Any]]) -> Self:
+        """`rows` has each quantity's values by run. One of truths is only counted."""
+        runs, means, squares = len(rows[0]), np.zeros(len(rows)), np.zeros(len(rows))
+        for k, row in enumerate(rows):
+            if row.dtype == np.bool_:
+                means[k] = np.count_nonzero(row) / runs
+                squares[k] = runs * means[k] * (1 - means[k])
+            else:
+                means[k] = row.sum() / runs
+                gaps = row - means[k]
+                squares[k] = np.einsum("r,r", gaps, gaps)
+        return cls(runs, means, squares)
 
     def __add__(self, other: "Moments") -> "Moments":
         runs, shift = self.runs + other.runs, other.means - self.means

@@ -32,7 +32,7 @@ FULL, BY_POLICY = len(ENDINGS), len(ENDINGS) + 1
 
 
 class Runs:
-    """Arrays are by run. Call `finish`; or `next_decision` and `enrol` in turn, then `close`."""
+    """Arrays are by run. Call `next_decision` and `enrol` in turn, and then `close`."""
 
     def __init__(
         self,
@@ -66,7 +66,13 @@ class Runs:
         counts = self.tallies.counts if self.batches is None else self.batches.counts
         final = None if self.batches is None else self.batches.final
         self.step = Step(
-            design, count, counts=counts, final=final, people=self.people, scratch=scratch
+            design,
+            count,
+            counts=counts,
+            final=final,
+            people=self.people,
+            observed_row=self.tallies.observed_row,
+            scratch=scratch,
         )
         self.trace = Trace(self.people, source.longest) if trace else None
         self.arrivals = source.arrivals(self)
@@ -81,11 +87,6 @@ class Runs:
     @property
     def enrolled(self) -> Integers:
         return self.people.number - 1
-
-    def finish(self, is_abandoned: list[bool]) -> None:
-        while not is_abandoned[0] and self.next_decision():
-            self.enrol()
-        self.close()
 
     def next_decision(self) -> bool:
         """Bring on the next arrival, and draw their arm. Return False once every run has ended."""

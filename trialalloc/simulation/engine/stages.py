@@ -17,9 +17,8 @@ def draw_arms(
     enrolling: Bools,
     arms: Integers,
 ) -> None:
-    count = len(width) or len(final)
     for run in range(len(arms)):
-        arm = drawn_arm(count, final, run, uniform(streams[run], number[run], DRAW))
+        arm = drawn_arm(width, final, run, uniform(streams[run], number[run], DRAW))
         arms[run] = arm if enrolling[run] else -1
 
 

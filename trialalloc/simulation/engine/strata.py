@@ -25,7 +25,7 @@ class ByStratum:
     def every_stratum(self, runs: Any) -> Floats:
         """Return [stratum, row, arm, run] for these runs."""
         if not self._shelved.size:
-            return self.current[None, :, :, runs]
+            return self.current[:, :, runs][None]
         self._shelved[np.arange(len(self._loaded)), self._loaded] = self._flat.T
         by_stratum: Floats = np.moveaxis(self._shelved[runs], 0, -1)
         return by_stratum.reshape(len(by_stratum), *self.current.shape[:2], -1)

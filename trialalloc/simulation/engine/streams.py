@@ -7,7 +7,7 @@ design meets the same participants. The mixing function is SplitMix64's.
 import numpy as np
 
 from trialalloc.arrays import Floats, Integers
-from trialalloc.compiled import array_kernel, inline_kernel
+from trialalloc.compiled import array_kernel, inline_kernel, uncompiled
 
 # Purposes. OUTCOME and DELAY take two each; a position is added to FACTOR and POLICY.
 DRAW, OUTCOME, DELAY, LOSS, GAP, FACTOR, SHUFFLE, KEEP, POLICY = 0, 1, 3, 5, 6, 7, 30, 31, 32
@@ -17,7 +17,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 def streams_of(seed: int, runs: Integers) -> Integers:
     """Return the stream of each of these runs."""
-    mix = _mix.py_func  # type: ignore[attr-defined]
+    mix = uncompiled(_mix)
     start = mix(np.array([seed], np.uint64))
     return np.asarray(mix(start + (runs.astype(np.uint64) + np.uint64(1)) * _GOLDEN).view(np.int64))
 

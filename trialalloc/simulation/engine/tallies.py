@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trialalloc.arrays import Floats, Integers
-from trialalloc.compiled import Bound
 from trialalloc.decision.design import Design
 from trialalloc.decision.lifting import Facts
 from trialalloc.decision.step import ALLOCATED, OBSERVED, SUMS, Step
@@ -28,16 +27,15 @@ class Tallies:
         self._may_be_missing = source.loses_some
         self._is_delayed = source.is_delayed
         self._reported = np.zeros(runs, np.int64)
+        # Where every outcome is known at once, one row serves for both.
+        self.observed_row = OBSERVED if source.is_delayed or source.loses_some else ALLOCATED
         self.counts = self._by_stratum.current
         self.tells_outcomes = design.has_memory and not design.prepared.ignores_outcomes
 
     def serve(self, step: Step, arriving: People, heard: People) -> None:
         """Say where each stage will find its participants."""
         self._step, self._arriving, self._heard = step, arriving, heard
-        self._sums, self._observed = self.counts[SUMS:], self.counts[OBSERVED]
-        self._count_outcomes = Bound(
-            stages.count_outcomes, heard.arms, heard.values, self._may_be_missing, self.counts
-        )
+        self._sums, self._observed = self.counts[SUMS:], self.counts[self.observed_row]
         if step.design.has_memory:
             self._tell_assigned = step.observer_of(_facts(view.ASSIGNED, arriving))
             self._tell_heard = step.observer_of(_facts(view.OBSERVED, heard))
@@ -70,7 +68,8 @@ class Tallies:
             stages.count_pending(people.arms, -1.0, self.counts)
             stages.count_reports(people.arms, self._reported)
         self._outcome.add(self._sums, self._observed, people.arms, people.values)
-        self._count_outcomes()
+        if self.observed_row == OBSERVED:
+            stages.count_outcomes(people.arms, people.values, self._may_be_missing, self.counts)
         if self.tells_outcomes:
             self._step.tell(self._tell_heard)
 
@@ -82,9 +81,10 @@ class Tallies:
 
     def pooled(self, runs: Any = slice(None)) -> Floats:
         """Return the counts of these runs, over all their strata."""
-        if not self._has_strata:
-            return self.counts[:, :, runs]
         strata = self._by_stratum.every_stratum(runs)
+        strata[:, OBSERVED] = strata[:, self.observed_row]
+        if not self._has_strata:
+            return np.asarray(strata[0])
         sums = self._outcome.merge(strata[:, SUMS:], strata[:, OBSERVED])
         return np.concatenate([strata[:, :SUMS].sum(axis=0), sums])
 

@@ -1,47 +1,21 @@
-"""The conformance kit: checks that a policy keeps the contract, and is what it declares itself.
+"""Checks that a policy keeps the contract, and is what it declares itself."""
 
-In a plugin's own tests: `assert_conforms("my-policy", {"a_setting": 2})`.
-"""
-
-import random
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
-import sqlalchemy as sa
 
 from trialalloc.decision.design import Design
 from trialalloc.decision.registry import installed_policies
-from trialalloc.errors import EnrolmentClosedError, InvalidInputError, PolicyError, WaitError
-from trialalloc.live.rehearsal import Rehearsal, random_outcome
-from trialalloc.live.trial import Trial
+from trialalloc.errors import InvalidInputError, PolicyError
+from trialalloc.live.rehearsal import Rehearsal
 from trialalloc.policy import WAIT, Policy
 from trialalloc.protocol import Protocol
 from trialalloc.protocol.outcomes import installed_outcome_type
-from trialalloc.simulation.engine.recorded import Shadow
-from trialalloc.simulation.engine.tape import blank_tape
-from trialalloc.simulation.runner import Runner
+from trialalloc.testing.conformance import Conformance, result_of
+from trialalloc.testing.live import live_as_simulated
 
 SIZE = 60
 SEEDS = range(4)
 TOLERANCE = 1e-9
-
-
-@dataclass(frozen=True)
-class Conformance:
-    policy: str
-    ok: bool
-    checks: dict[str, str]  # "passed", "not declared", "not run", or "failed: " and the first fault
-
-    def __str__(self) -> str:
-        return "\n".join(f"{name:<22}{result}" for name, result in self.checks.items())
-
-
-class _Unobserved(Trial):
-    """Installed observers must not hear of invented participants."""
-
-    observed = False
 
 
 def check_policy(name: str, settings: Mapping[str, Any] | None = None) -> Conformance:
@@ -62,18 +36,12 @@ def check_policy(name: str, settings: Mapping[str, Any] | None = None) -> Confor
         if not declared.get(title, True):
             results[title] = "not declared"
             continue
-        try:
-            fault = next((fault for design in designs for fault in check(design)), None)
-        except (PolicyError, WaitError) as error:
-            fault = str(error)
-        results[title] = "passed" if fault is None else f"failed: {fault}"
-    ok = not any(result.startswith("failed") for result in results.values())
-    return Conformance(policy.name, ok, results)
+        results[title] = result_of(fault for design in designs for fault in check(design))
+    return Conformance.of(policy.name, results)
 
 
 def assert_conforms(name: str, settings: Mapping[str, Any] | None = None) -> None:
-    if not (conformance := check_policy(name, settings)).ok:
-        raise AssertionError(f"The policy {name} does not conform.\n{conformance}")
+    check_policy(name, settings).require()
 
 
 def _designs(policy: Policy, settings: Mapping[str, Any]) -> list[Design]:
@@ -172,40 +140,6 @@ def _symmetry(design: Design) -> Iterator[str]:
                 yield f"the answer changes when the arms change places, after {trial}"
 
 
-def _live_as_simulated(design: Design) -> Iterator[str]:
-    protocol, luck = design.protocol, random.Random(0)
-    engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
-    try:
-        trial = _Unobserved.create(engine, protocol, actor="kit")
-        history = []
-        for name in map(str, range(SIZE)):
-            levels = {factor: luck.choice(levels) for factor, levels in protocol.factors.items()}
-            try:
-                arm = str(trial.allocate(name, levels, actor="kit").arm)
-            except EnrolmentClosedError:
-                break
-            history.append((arm, random_outcome(protocol, luck, arm)))
-            trial.record_outcome(name, history[-1][1], actor="kit")
-        decisions = [event.data for event in trial.log() if event.kind == "allocated"]
-    finally:
-        engine.dispose()
-    tape = blank_tape(len(history))
-    tape.rows["arm"] = [protocol.arm_number(arm) for arm, _ in history]
-    tape.rows["value"] = [protocol.outcome.value(outcome) for _, outcome in history]
-    places = [[protocol.factors[f].index(v) for f, v in d["factors"].items()] for d in decisions]
-    uniforms = [list(d["decision"]["policy_uniforms"].values()) for d in decisions]
-    if not history:
-        return
-    tape = tape._replace(levels=np.array(places, np.int64), uniforms=np.array(uniforms, float))
-    output = Runner(design).run(Shadow.of(protocol, tape), 0, 0, 1, advised=True)
-    if (enrolled := output.enrolled[0]) < len(decisions):
-        yield f"in simulation it stops after {enrolled} participants, but live it goes on"
-    for simulated, data in zip(output.advised[:enrolled].tolist(), decisions, strict=False):
-        live = list(data["decision"]["probabilities"].values())
-        if not np.allclose(live, simulated, rtol=0, atol=1e-7):
-            yield f"participant {data['number']} had {live} live, but {simulated} simulated"
-
-
 _CHECKS: dict[str, Callable[[Design], Iterator[str]]] = {
     "valid distributions": _distributions,
     "pending outcomes": lambda design: _distributions(design, untidy=True),
@@ -216,5 +150,5 @@ _CHECKS: dict[str, Callable[[Design], Iterator[str]]] = {
     "deterministic or not": _determinism,
     "counts only": _counts_only,
     "symmetric": _symmetry,
-    "live as simulated": _live_as_simulated,
+    "live as simulated": live_as_simulated,
 }
