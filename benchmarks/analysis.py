@@ -12,7 +12,7 @@ from trialalloc.analysis.subject import Subject
 from trialalloc.decision.design import Design
 from trialalloc.simulation.rerandomisation import Stage
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.simulate import world_for
+from trialalloc.simulation.simulate import source_for
 
 URN = "randomised-play-the-winner"
 DESIGNS = [("gittins", 0), ("gittins", 0.1), ("thompson", 0), (URN, 0)]
@@ -24,12 +24,13 @@ def design_of(policy, floor, size, **sections):
 
 
 def simulated(design, count, **truth):
-    runner, world = Runner(Design(design)), world_for(trialalloc.Scenario(**truth), design, design)
-    for run in range(count):
-        output = runner.run(world, 1, run, 1, advice=True, trace=True)
-        arms, values = (np.array(output.trace[name][0]) for name in ("arm", "value"))
-        yield Subject(design, arms, values, output.advised, False, [], []).run_by(
-            [Stage(runner, world)]
+    runner = Runner(Design(design))
+    source = source_for(trialalloc.Scenario(**truth), design, design)
+    for number in range(count):
+        run = runner.run(source, 1, number, 1, advised=True, trace=True)
+        arms, values = run.trace.arms[:, 0], run.trace.values[:, 0]
+        yield Subject(design, arms, values, run.advised, False, [], []).run_by(
+            [Stage(runner, source)]
         )
 
 

@@ -61,7 +61,8 @@ def estimate_rows(analysis: Analysis) -> list[dict[str, str]]:
             rows[arm][method] = _figure(figure, form)
         for arm, figure in found.differences.items():
             rows[f"{arm} less {control}"][method] = _figure(figure, form)
-    return [{"estimate": name} | cells for name, cells in rows.items()]
+    heading = f"estimated {analysis.protocol.outcome.mean_name}"
+    return [{heading: name} | cells for name, cells in rows.items()]
 
 
 def _figure(figure: Figure, form: str) -> str:

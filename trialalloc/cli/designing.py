@@ -17,8 +17,15 @@ from trialalloc.cli.progress import progress_bar
 _NUMBERS = options.Numbers()
 
 scenario = options.stacked(
-    click.option("--rates", multiple=True, type=_NUMBERS, help="True success rates, by arm."),
-    click.option("--means", multiple=True, type=_NUMBERS, help="True means, if they are normal."),
+    click.option(
+        "--rates",
+        multiple=True,
+        type=_NUMBERS,
+        help="True rates, by arm: of success, or of failure if lower is better.",
+    ),
+    click.option(
+        "--means", multiple=True, type=_NUMBERS, help="True means, for a measured outcome."
+    ),
     click.option("--sd", type=_NUMBERS, help="Their true sd, or one for each arm."),
     click.option("--delay", type=float, help="The mean time until an outcome is known."),
     click.option("--delay-sd", type=float, help="Its sd.  [default: 0]"),

@@ -9,6 +9,7 @@ from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress, unreported
+from trialalloc.protocol import Protocol
 from trialalloc.reports import plots
 from trialalloc.reports.pages import render
 from trialalloc.simulation.results import Result
@@ -45,7 +46,7 @@ def design_report(simulation: Simulation, *, progress: Progress = unreported) ->
         simulation=simulation,
         designs=designs,
         sections=sections,
-        null_plot=_error_over_null(by_design, designs[0].protocol.analysis.alpha),
+        null_plot=_error_over_null(by_design, designs[0].protocol),
         null_runs=null_runs,
     )
 
@@ -95,8 +96,9 @@ def _trade_off(results: Sequence[Result]) -> str:
 
 
 @plots.styled
-def _error_over_null(designs: Sequence[Sequence[Result]], level: float) -> str:
-    common = "Success rate common to the arms" if designs[0][0].successes else "Common mean"
+def _error_over_null(designs: Sequence[Sequence[Result]], protocol: Protocol) -> str:
+    common = f"{protocol.outcome.mean_name.capitalize()} common to the arms"
+    level = protocol.analysis.alpha
     axes = plots.axes(common, "Type I error")
     for k, results in enumerate(designs):
         rates, name = [next(iter(result.truth.values())) for result in results], results[0].design

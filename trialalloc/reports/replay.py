@@ -56,6 +56,6 @@ def _benefit(replay: Replay) -> str:
     for label, result in zip(replay.labels, replay.results, strict=True):
         spans = result.intervals
         rows.append((label, result.mean_outcome, spans.mean if spans else None))
-    is_coded = replay.records.outcome.is_coded
-    label, ticks = ("Success rate", PercentFormatter(1)) if is_coded else ("Mean outcome", None)
-    return plots.forest(rows, label, actual.mean, ticks)
+    outcome = replay.records.outcome
+    ticks = PercentFormatter(1) if outcome.is_coded else None
+    return plots.forest(rows, outcome.mean_name.capitalize(), actual.mean, ticks)
