@@ -173,3 +173,45 @@ def test_live_and_simulated_agree_in_strata_under_delay_batches_and_looks(policy
     looks = {"every": 7, "superiority": 0.99, "inferiority": 0.1, "takes_effect": "at-once"}
     keys = {"guardrails": guardrails, "stopping": looks, "factors": {"site": ["x", "y"]}}
     assert list(differences(Design(protocol(policy, "abc", 70, **keys)), True, seed)) == []
+
+
+def test_pandoras_known_rate_is_of_failure_if_lower_is_better():
+    design = protocol("pandora", size=60, outcome=LOWER, settings={"known_rates": {"a": 0.875}})
+    assert simulate(design, [0.875, 0.5], runs=200, seed=1).results[0].share["b"].mean > 0.95
+
+
+def test_designs_that_would_read_the_rates_differently_are_not_compared():
+    with pytest.raises(InvalidInputError, match="read the rates"):
+        simulate([protocol(outcome=LOWER), protocol().replace(name="other")], [0.6, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("outcome", "refusal"),
+    [(COUNT, "whole number"), ({"type": "normal", "better": "lower", "lowest": 0}, "below")],
+)
+def test_a_file_cannot_hold_an_outcome_that_a_live_trial_refuses(install_count, outcome, refusal):
+    install_count()
+    design = protocol("equal", size=8, outcome=outcome)
+    table, keys = (
+        {"arm": list("ab" * 4), "y": [3, 1, 4, -7, 5, 2, 2, 0]},
+        {"arm": "arm", "outcome": "y"},
+    )
+    with pytest.raises(InvalidInputError, match=f"{refusal}.*--missing"):
+        trialalloc.analyse(table, design, **keys)
+    with pytest.raises(InvalidInputError, match=refusal):
+        trialalloc.replay(table, protocol=design, **keys)
+    found = trialalloc.analyse(table, design, missing=-7, runs=20, **keys)
+    assert found.estimates["raw"].arms["b"].value == pytest.approx(1)
+
+
+def test_a_count_can_be_simulated_with_a_policy_that_needs_an_sd(install_count):
+    install_count()
+    design = protocol("gittins", size=30, outcome=COUNT | {"sd": 2})
+    assert simulate(design, means=[9, 2], runs=50, seed=1).results[0].share["b"].mean > 0.7
+
+
+@pytest.mark.parametrize("body", ["values[:] = np.nan", "return means", "1 / 0"])
+def test_a_faulty_draw_stops_a_simulation(install_count, body):
+    install_count(EXAMPLE.replace("values[:] = self.flip(counts)", body))
+    with pytest.raises(PolicyError, match='outcome type "count" failed'):
+        simulate(protocol("equal", outcome=COUNT), means=[9, 2], runs=5)

@@ -15,7 +15,7 @@ class Count(Measured):
         super().check_value(number)
 
     def check_truth(self, lowest, highest, has_sd):
-        if lowest <= 0 or has_sd:
+        if lowest <= 0 or (has_sd and self.sd is None):
             raise InvalidInputError("Give mean counts above 0, and no sd.")
 
     def draw(self, means, sds, uniforms, values):

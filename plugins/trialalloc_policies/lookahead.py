@@ -33,7 +33,9 @@ class Work(NamedTuple):
     depths: Floats  # [arm, depth]: the chance of being parked there
     before: Floats  # the same, before the current level
     pulls: Floats  # [arm, depth]: the chance of a pull from there at the current level
+    arms: Any
     table: IndexTable
+    cache: Floats
 
 
 @kernel
@@ -48,117 +50,119 @@ def fill_expected_pulls(
         np.zeros((arms, block)),
         np.zeros((arms, block)),
     )
-    work = Work(states, np.empty(len(states), np.int64), depths, before, pulls, table)
+    parked = np.empty(len(states), np.int64)
+    work = Work(states, parked, depths, before, pulls, view.arms, table, view.scratch)
     rooms, tied, others = np.empty(arms, np.int64), np.empty(arms, np.int64), np.empty(block)
     count = 0
     for arm in range(arms):
         expected[arm], depths[arm, 0] = 0.0, 1.0
         if competing[arm]:
-            work.parked[count] = _visit(view, work, arm, 0, 0)
+            work.parked[count] = _visit(work, arm, 0, 0)
             states[work.parked[count]].parked, states[work.parked[count]].status = 1.0, PARKED
             count += 1
     while True:
-        count = _drop_out_of_reach(work, count, rooms)
+        count = _drop_out_of_reach(states, parked, count, block, rooms)
         if count == 0:
             return
-        count, ties = _take_highest(view, work, count, tied)
+        count, ties = _take_highest(work, count, tied)
         for arm in range(arms):
             for depth in range(block):
                 before[arm, depth] = depths[arm, depth]
         for each in range(ties):
-            count = _excursion(view, work, tied[each], rooms[states[tied[each]].arm], count)
+            count = _excursion(work, tied[each], rooms[states[tied[each]].arm], count)
         for each in range(ties):
             arm = states[tied[each]].arm
             if ties == 1:
-                expected[arm] += _pulls_within(work, arm, 0.0, others)
+                expected[arm] += _pulls_within(depths, before, pulls, arm, 0.0, others)
                 continue
             # Tied arms go in a random order: each of the others has gone first with one chance.
             for node in range(len(rule) // 2):
                 weight = rule[len(rule) // 2 + node]
-                expected[arm] += weight * _pulls_within(work, arm, rule[node], others)
+                expected[arm] += weight * _pulls_within(
+                    depths, before, pulls, arm, rule[node], others
+                )
 
 
 @helper_kernel
-def _visit(view: View, work: Work, arm: int, depth: int, successes: int) -> int:
+def _visit(work: Work, arm: int, depth: int, successes: int) -> int:
     block = work.depths.shape[1]
     position: int = (arm * block * (block + 1) + depth * (depth + 1)) // 2 + successes
     state = work.states[position]
     if state.upper == 0:
         state.arm, state.depth, state.successes = arm, depth, successes
-        state.mean = expected_rate(work.table.priors, arm, *_counts(view, state))
-        _narrow(view, work, position, 1.0)
+        state.mean = expected_rate(work.table.priors, arm, *_counts(work.arms, state))
+        _narrow(work, position, 1.0)
     return position
 
 
 @helper_kernel
-def _narrow(view: View, work: Work, position: int, tolerance: float) -> None:
+def _narrow(work: Work, position: int, tolerance: float) -> None:
     state = work.states[position]
-    successes, failures = _counts(view, state)
+    successes, failures = _counts(work.arms, state)
     state.lower, state.upper = table_bracket(
-        work.table, state.arm, successes, failures, tolerance, view.scratch
+        work.table, state.arm, successes, failures, tolerance, work.cache
     )
 
 
 @kernel
-def _counts(view: View, state: Any) -> tuple[int, int]:
-    arm = view.arms[state.arm]
+def _counts(arms: Any, state: Any) -> tuple[int, int]:
+    arm = arms[state.arm]
     return arm.successes + state.successes, arm.failures + state.depth - state.successes
 
 
 @helper_kernel
-def _order(view: View, work: Work, one: int, other: int) -> float:
+def _order(work: Work, one: int, other: int) -> float:
     first, second = work.states[one], work.states[other]
     while True:
         order = bracket_order(first.lower, first.upper, second.lower, second.upper)
         if not 0 < order < 1:
             return order
         same_prior = work.table.starts[first.arm] == work.table.starts[second.arm]
-        if same_prior and _counts(view, first) == _counts(view, second):
+        if same_prior and _counts(work.arms, first) == _counts(work.arms, second):
             return 0.0
         wider = first.upper - first.lower > second.upper - second.lower
-        _narrow(view, work, one if wider else other, order)
+        _narrow(work, one if wider else other, order)
 
 
 @helper_kernel
-def _drop_out_of_reach(work: Work, count: int, rooms: Any) -> int:
+def _drop_out_of_reach(states: Any, parked: Any, count: int, block: int, rooms: Any) -> int:
     """Set how deep each arm could still go inside the block, and forget states beyond that."""
-    arms, block = work.depths.shape
-    used = 0
+    arms, used = len(rooms), 0
     for arm in range(arms):
         rooms[arm] = block
     for each in range(count):
-        state = work.states[work.parked[each]]
+        state = states[parked[each]]
         rooms[state.arm] = min(rooms[state.arm], state.depth)
     for arm in range(arms):
-        if work.states[arm * block * (block + 1) // 2].status == UNSEEN:  # it is not competing
+        if states[arm * block * (block + 1) // 2].status == UNSEEN:  # it is not competing
             rooms[arm] = 0
         used += rooms[arm]
     for arm in range(arms):
         rooms[arm] += block - used
     kept = 0
     for each in range(count):
-        state = work.states[work.parked[each]]
+        state = states[parked[each]]
         if state.depth < rooms[state.arm]:
-            work.parked[kept] = work.parked[each]
+            parked[kept] = parked[each]
             kept += 1
     return kept
 
 
 @helper_kernel
-def _take_highest(view: View, work: Work, count: int, tied: Any) -> tuple[int, int]:
+def _take_highest(work: Work, count: int, tied: Any) -> tuple[int, int]:
     """Move the parked states of the highest index, at most one an arm, into `tied`."""
     states, parked, top = work.states, work.parked, work.parked[0]
     for each in range(count):
         top = parked[each] if states[parked[each]].lower > states[top].lower else top
     for each in range(count):
-        if parked[each] != top and _order(view, work, parked[each], top) > 0:
+        if parked[each] != top and _order(work, parked[each], top) > 0:
             top = parked[each]
     tied[0], ties, kept = top, 1, 0
     for each in range(count):
         position, joins = parked[each], True
         for other in range(ties):
             joins &= states[tied[other]].arm != states[position].arm
-        if joins and _order(view, work, position, top) == 0:
+        if joins and _order(work, position, top) == 0:
             tied[ties] = position
             ties += 1
         elif position != top:
@@ -168,7 +172,7 @@ def _take_highest(view: View, work: Work, count: int, tied: Any) -> tuple[int, i
 
 
 @helper_kernel
-def _excursion(view: View, work: Work, start: int, room: int, count: int) -> int:
+def _excursion(work: Work, start: int, room: int, count: int) -> int:
     """Pull an arm from a parked state until its index is no higher than that state's."""
     origin = work.states[start]
     arm, block = origin.arm, work.depths.shape[1]
@@ -184,8 +188,8 @@ def _excursion(view: View, work: Work, start: int, room: int, count: int) -> int
             if mass == 0:
                 continue
             if state.status == UNSEEN:
-                position = _visit(view, work, arm, depth, successes)
-                state.status = PASSED if _order(view, work, position, start) > 0 else PARKED
+                position = _visit(work, arm, depth, successes)
+                state.status = PASSED if _order(work, position, start) > 0 else PARKED
                 if state.status == PARKED:
                     work.parked[count] = position
                     count += 1
@@ -202,25 +206,27 @@ def _excursion(view: View, work: Work, start: int, room: int, count: int) -> int
 
 
 @helper_kernel
-def _pulls_within(work: Work, arm: int, gone: float, others: Floats) -> float:
+def _pulls_within(
+    depths: Floats, before: Floats, pulls: Floats, arm: int, gone: float, others: Floats
+) -> float:
     """The arm's expected pulls at this level that fall inside the block, if each arm tied with it
     has had its turn with the chance `gone`."""
-    arms, block = work.depths.shape
+    arms, block = depths.shape
     first = 0
-    while first < block and work.pulls[arm, first] == 0:
+    while first < block and pulls[arm, first] == 0:
         first += 1
     room = block - first
     for time in range(room):
         others[time] = 1.0  # the chance that the other arms have taken no longer than this
     for other in range(arms):
-        if other != arm and work.before[other, 0] * work.depths[other, 0] != 1:
+        if other != arm and before[other, 0] * depths[other, 0] != 1:
             for time in range(room - 1, -1, -1):
                 total = 0.0
                 for depth in range(time + 1):
-                    was = work.before[other, depth]
-                    total += (was + gone * (work.depths[other, depth] - was)) * others[time - depth]
+                    was = before[other, depth]
+                    total += (was + gone * (depths[other, depth] - was)) * others[time - depth]
                 others[time] = total
     within = 0.0
     for depth in range(first, block):
-        within += work.pulls[arm, depth] * others[block - 1 - depth]
+        within += pulls[arm, depth] * others[block - 1 - depth]
     return max(within, 0.0)

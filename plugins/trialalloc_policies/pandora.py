@@ -63,8 +63,8 @@ class PandoraSettings(Settings):
     )
     known_rates: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(
         {},
-        description="Arms whose success rates are known, such as a standard of care. "
-        "They are boxes already open.",
+        description="Arms whose rates are known, such as a standard of care: of failure, if lower "
+        "is better. They are boxes already open.",
         examples=[{"control": 0.3}],
     )
     after_selection: Literal["assign-winner", "end-enrolment"] = Field(
@@ -89,7 +89,7 @@ def prepare(settings: Any, protocol: Protocol) -> Prepared:
     worths = []
     for k, prior in enumerate(protocol.priors):
         if k in known:
-            worth = known[k]
+            worth = protocol.outcome.flip(known[k])
         else:
             worth = index.reservation_value(index.cohort_prize(cohort, prior), cost)
         worths.append(_rounded(worth))

@@ -83,8 +83,9 @@ def test_inverse_sampling_finishes_the_round_and_hears_its_outcomes():
     with pytest.raises(WaitError):
         trial.allocate("P3")
     trial.record_outcome("P2", "failure")
-    with pytest.raises(EnrolmentClosedError, match=f'selected "{winner}"'):
+    with pytest.raises(EnrolmentClosedError, match="has ended"):
         trial.allocate("P3")
+    assert trial.status().selected == winner
     assert trial.verify().complete
 
 

@@ -19,11 +19,13 @@ def show_simulation(simulation: trialalloc.Simulation) -> None:
     click.echo(
         "Exact results." if exact else f"{simulation.runs:,} runs with seed {simulation.seed}."
     )
+    outcome = simulation.protocols[0].outcome
+    direction = f"; a lower {outcome.mean_name} is better" * (outcome.better == "lower")
     for position, scenario in enumerate(simulation.scenarios):
         results = simulation.results[position::count]
         truth = ", ".join(f"{arm} {value:g}" for arm, value in results[0].truth.items())
         click.echo()
-        paragraph(f"Scenario: {scenario.label} (on average {truth}).")
+        paragraph(f"Scenario: {scenario.label} (on average {truth}{direction}).")
         _show_results(results, columns)
         records([_further(result) for result in results])
         show_endings(results)

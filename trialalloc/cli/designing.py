@@ -31,7 +31,7 @@ scenario = options.stacked(
     click.option("--delay-sd", type=float, help="Its sd.  [default: 0]"),
     click.option("--accrual", type=_NUMBERS, help="Arrivals in a unit of time.  [default: 1]"),
     click.option("--dropout", type=_NUMBERS, help="The chance of a missing outcome."),
-    click.option("--drift", type=float, help="What every arm gains by the end of enrolment."),
+    click.option("--drift", type=float, help="Added to every rate or mean, by the end."),
     click.option("--scenarios", type=options.FILE, help="A TOML file of scenarios."),
     click.option("--exact", is_flag=True, help="Enumerate a two-arm design: no Monte Carlo error."),
 )

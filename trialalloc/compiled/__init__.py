@@ -58,9 +58,9 @@ def adapter_for(adapted: Callable[..., Any], adapter: Function) -> Function:
     return leaf_kernel(adapter)
 
 
-def uncompiled(function: Function) -> Function:
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return a kernel's Python source function, which can be given whole arrays."""
-    return cast(Function, cast(Kernel, function).py_func)
+    return cast(Kernel, function).py_func
 
 
 def is_compiled(function: object) -> bool:

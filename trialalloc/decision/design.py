@@ -20,6 +20,7 @@ from trialalloc.decision.step import SUMS
 from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
 from trialalloc.policy import Policy, Prepared, Settings
 from trialalloc.policy.contract import settings_as_constants
+from trialalloc.policy.indices import IndexTable
 from trialalloc.protocol import Protocol, refuse_unknown_keys, validated
 from trialalloc.text import quoted
 
@@ -179,7 +180,16 @@ def _prepared(policy: Policy, settings: Settings, protocol: Protocol) -> Prepare
 
 
 def _as_constants(given: Any) -> Any:
-    """A named tuple or a record is passed on as it is. Anything else is a list of numbers."""
+    """Anything but a named tuple or a record is a list of numbers."""
     if hasattr(given, "_fields") or isinstance(given, np.record):
-        return given
+        return _frozen(given)
     return read_only(np.array(given, dtype=np.float64).ravel())
+
+
+def _frozen(value: Any) -> Any:
+    """A policy that wrote to its constants would answer by what the process had done before."""
+    if isinstance(value, np.ndarray):
+        return read_only(value)
+    if hasattr(value, "_fields") and not isinstance(value, IndexTable):
+        return type(value)(*map(_frozen, value))
+    return value

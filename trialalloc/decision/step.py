@@ -83,16 +83,22 @@ class Step:
         """Fill `advice` from the policy, and `final` with its probabilities after the guardrails,
         for the runs that are `deciding`."""
         rules = self.design.rules
-        if not self.is_plain:
-            self.advice.verdicts.fill(ALLOCATE)
-            self.is_plain = True
+        self.advice.verdicts.fill(ALLOCATE)
+        self.is_plain = True
         if rules.burn_in and not self._share_burn_in():
             return
+        # Whatever a policy forgets to write must not be the last participant's.
+        self.advice.probabilities.fill(0)
         try:
-            self._ask()
+            returned = self._ask()
         except (Exception, SystemExit):
             with self.design.blaming_policy():
                 raise
+        if returned is not None:
+            raise PolicyError(
+                f"The policy {quoted(self.design.policy.name)} returned something from "
+                "decide_many. To wait or stop, it must write to advice.verdicts."
+            )
         if self._check():
             self._refuse_faults()
         if rules.control_share or rules.ceiling < 1:
@@ -141,7 +147,7 @@ class Step:
         return bool(self._asked.any())
 
     def _refuse_faults(self) -> None:
-        name, (proposed, _, verdicts) = quoted(self.design.policy.name), self.advice
+        name, (proposed, scores, verdicts) = quoted(self.design.policy.name), self.advice
         self.is_plain = False
         verdicts[~self._asked] = ALLOCATE
         if ((verdicts < ALLOCATE) | (verdicts > max(WAIT, STOP))).any():
@@ -150,7 +156,8 @@ class Step:
         if faulty.any():
             raise PolicyError(
                 f"The policy {name} gave {proposed[:, faulty.argmax()].tolist()}, "
-                "which is not a probability distribution over the available arms."
+                "which is not a probability distribution over the available arms. "
+                f"Its scores were {scores[:, faulty.argmax()].tolist()}."
             )
 
     def _policy(self) -> Bound:

@@ -21,6 +21,7 @@ type = "binary"             # success or failure{normal}
 # due_days = 28             # after which a pending outcome is overdue
 
 # A Beta prior for every arm's success rate, for the policies that use one.
+# With better = "lower" under [outcome], it is for the failure rate.
 # A section [prior.arms.NAME] replaces it for one arm.
 # [prior]
 # alpha = 1

@@ -18,7 +18,7 @@ def log_mass_and_mean(alpha: float, beta: float, low: float, high: float) -> tup
     straddles = low < pivot <= high
     # Everything below is in units of exp(scale), the largest term, so that nothing underflows.
     if straddles:
-        scale = math.lgamma(alpha) + math.lgamma(beta) - math.lgamma(alpha + beta)
+        scale = log_beta(alpha, beta)
     else:
         scale = _log_edge(alpha, beta, high if high < pivot else low)
     mass, moment = 1.0 * straddles, 0.0
@@ -37,23 +37,43 @@ def log_mass_and_mean(alpha: float, beta: float, low: float, high: float) -> tup
 
 
 @leaf_kernel
+def beta_cdf(alpha: float, beta: float, x: float) -> float:
+    """The distribution function, for x within (0, 1). Its far tails are rounded to 0 and 1."""
+    edge = math.exp(_log_edge(alpha, beta, x) - log_beta(alpha, beta))
+    if x * (alpha + beta + 2) < alpha + 1:
+        return edge * _continued_fraction(alpha, beta, x) / alpha if edge > 1e-17 else 0.0
+    return 1 - edge * _continued_fraction(beta, alpha, 1 - x) / beta if edge > 1e-17 else 1.0
+
+
+@leaf_kernel
+def log_beta(alpha: float, beta: float) -> float:
+    return math.lgamma(alpha) + math.lgamma(beta) - math.lgamma(alpha + beta)
+
+
+@leaf_kernel
 def _log_edge(alpha: float, beta: float, x: float) -> float:
     return alpha * math.log(x) + beta * math.log1p(-x)
 
 
 @leaf_kernel
 def _continued_fraction(alpha: float, beta: float, x: float) -> float:
-    """DLMF 8.17.22, by Lentz's method. It converges quickly for x left of the mode."""
-    upper, lower = 1.0, 1 / (1 - (alpha + beta) * x / (alpha + 1))
-    value = lower
+    """DLMF 8.17.22. It converges quickly for x left of the mode.
+
+    Its convergents are kept as `top / bottom`, so that no division waits for another.
+    """
+    gap = -(alpha + beta) * x / (alpha + 1)  # between the last two, times both their bottoms
+    last_top, last_bottom, top, bottom = 1.0, 1.0, 1.0, 1 + gap
     for m in range(1, 100_000):
         middle = alpha + 2 * m
         even = m * (beta - m) * x / ((middle - 1) * middle)
         odd = -(alpha + m) * (alpha + beta + m) * x / (middle * (middle + 1))
         for term in (even, odd):
-            lower = 1 / (1 + term * lower)
-            upper = 1 + term / upper
-            value *= lower * upper
-        if abs(lower * upper - 1) < 1e-15:
+            last_top, top = top, top + term * last_top
+            last_bottom, bottom = bottom, bottom + term * last_bottom
+            gap *= term
+        if abs(gap) < 1e-15 * abs(last_top * bottom):
             break
-    return value
+        if not 1e-50 < abs(bottom) < 1e50:
+            last_top, last_bottom, top = last_top / bottom, last_bottom / bottom, top / bottom
+            gap, bottom = gap / bottom**2, 1.0
+    return top / bottom

@@ -59,9 +59,9 @@ class Measured(OutcomeType):
         except ValueError:
             number = math.nan
         if not abs(number) <= MAX_MAGNITUDE:
+            others = f", or {listed(unknowns)}" if unknowns else ""
             raise InvalidInputError(
-                f"The outcome must be a number up to 1e15, such as 12.5, or {listed(unknowns)}; "
-                f"not {given!r}."
+                f"The outcome must be a number up to 1e15, such as 12.5{others}; not {given!r}."
             )
         if self.lowest is None and number in MISSING_CODES and "e" not in fold(str(given)):
             raise InvalidInputError(
@@ -72,7 +72,6 @@ class Measured(OutcomeType):
         return self.spell(number)
 
     def check_value(self, number: float) -> None:
-        """Raise InvalidInputError if this cannot have been measured."""
         if self.lowest is not None and number < self.lowest:
             raise InvalidInputError(f"{number:g} is below the protocol's lowest, {self.lowest:g}.")
         if self.highest is not None and number > self.highest:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from trialalloc.arrays import Floats
+from trialalloc.arrays import Floats, read_only
 from trialalloc.policy.view import Advice, Fact, ManyAdvice, ManyView, View
 from trialalloc.protocol import STRICT, Guardrails, Protocol, Tally
 from trialalloc.text import clean_name, listed
@@ -67,7 +67,7 @@ def settings_as_constants(settings: Settings, by_name: bool) -> Prepared:
     if not (by_name and values):
         return Prepared(list(values.values()))
     record = np.array([tuple(values.values())], [(name, np.float64) for name in values])
-    return Prepared(record.view(np.recarray)[0])
+    return Prepared(read_only(record.view(np.recarray))[0])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from trialalloc.arrays import Floats, Integers, read_only
 from trialalloc.compiled import array_kernel, inline_kernel, uncompiled
-from trialalloc.index.brackets import index_bracket, pack_priors
+from trialalloc.index.brackets import BRACKET_CACHE_SIZE, index_bracket, pack_priors
 from trialalloc.index.priors import Prior
 from trialalloc.index.table import gittins_table
 from trialalloc.policy.ranking import TIE, rank_by_index, share_among_leaders
@@ -80,6 +80,8 @@ def fill_index_table(table: IndexTable, priors: Sequence[Prior], scratch: Floats
 
 def share_highest_index(view: ManyView, table: IndexTable, advice: ManyAdvice) -> None:
     """Share the probability among the arms with the highest index. It is a whole `decide_many`."""
+    if len(table.starts) != len(view.available) or view.scratch.shape[1] < BRACKET_CACHE_SIZE:
+        raise ValueError("it needs a prior for each arm, and a scratch of BRACKET_CACHE_SIZE")
     counts = view.allocated, view.successes, view.failures
     # Until the order is settled, the scores hold each arm's bracket.
     brackets, chances = advice.scores.view(np.uint64), advice.probabilities

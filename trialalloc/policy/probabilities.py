@@ -65,7 +65,10 @@ def _share_highest(width: Width, available: Bools, values: Floats, chances: Floa
         for k in range(arms):
             highest = values[k, run] if available[k, run] & (values[k, run] > highest) else highest
         for k in range(arms):
-            leaders += 1.0 if available[k, run] & (values[k, run] >= highest) else 0.0
+            # A NaN spoils the run's probabilities, so that they are refused.
+            behind = 0.0 if values[k, run] < highest else math.nan
+            counted = 1.0 if values[k, run] >= highest else behind
+            leaders += counted if available[k, run] else 0.0
         share = 1 / leaders
         for k in range(arms):
             chances[k, run] = share if available[k, run] & (values[k, run] >= highest) else 0.0
@@ -77,7 +80,8 @@ def _share_in_proportion(width: Width, available: Bools, weights: Floats, chance
     for run in range(chances.shape[1]):
         total, offered = 0.0, 0.0
         for k in range(arms):
-            total += weights[k, run] if available[k, run] else 0.0
+            weight = weights[k, run] if weights[k, run] >= 0 else math.nan
+            total += weight if available[k, run] else 0.0
             offered += 1.0 if available[k, run] else 0.0
         whole = offered if total == 0 else total
         for k in range(arms):

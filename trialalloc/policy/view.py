@@ -84,7 +84,7 @@ class ManyView(NamedTuple):
 class ManyAdvice(NamedTuple):
     """For `decide_many` to fill."""
 
-    probabilities: Floats  # [arm, run]: all must be written, since they hold the last step's
+    probabilities: Floats  # [arm, run]: zero to begin with
     scores: Floats  # [arm, run]: needed only to `explain`
     verdicts: Any  # [run]: ALLOCATE to begin with
 

@@ -128,6 +128,9 @@ class OutcomeType(Section):
     def spell(self, measured: float) -> str:
         """Undo `measure`."""
 
+    def check_value(self, number: float) -> None:
+        """Raise InvalidInputError if this cannot have been measured."""
+
     def shown(self, outcome: str) -> str | float:
         """Return a spelt outcome as an export or a reply gives it."""
         is_word = self.is_coded or outcome in (MISSING, PENDING)

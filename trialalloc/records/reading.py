@@ -28,6 +28,7 @@ def read_records(source: Any, columns: Columns, outcome: OutcomeType) -> Records
     sheet, notes = read_people(source, columns)
     arms = coded(sheet, "arm", read_arms(sheet, columns))
     values, meanings = read_outcomes(sheet, columns, outcome.is_coded)
+    _check_values(sheet, values, outcome)
     times, delays = read_times(sheet, columns, values.is_not_nan().fill_null(False))
     probabilities = None
     if columns.probability:
@@ -45,6 +46,15 @@ def read_records(source: Any, columns: Columns, outcome: OutcomeType) -> Records
         meanings=meanings,
         notes=notes,
     )
+
+
+def _check_values(sheet: Sheet, values: pl.Series, outcome: OutcomeType) -> None:
+    for value in values.drop_nulls().drop_nans().unique(maintain_order=True):
+        try:
+            outcome.check_value(value)
+        except InvalidInputError as refusal:
+            advice = f"{refusal} If it means unknown, give it to --missing."
+            sheet.refuse((values == value).fill_null(False), "outcome", advice)
 
 
 def read_factors(sheet: Sheet, columns: Columns) -> dict[str, Coded]:

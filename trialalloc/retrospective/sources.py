@@ -73,7 +73,7 @@ def _outcome_of(columns: Columns, stated: Sequence[OutcomeType]) -> OutcomeType:
     better = columns.better or stated[0].better
     if any(each.better != better for each in stated):
         raise InvalidInputError("The designs disagree on whether higher or lower is better.")
-    return outcome_type_of({"type": next(iter(types), "normal"), "better": better})
+    return stated[0] if stated else outcome_type_of({"type": "normal", "better": better})
 
 
 def _from_history(

@@ -77,6 +77,11 @@ def simulate(
     """
     if not (protocols := Protocol.several(protocol)):
         raise InvalidInputError("Give at least one protocol.")
+    if len({each.outcome.sign for each in protocols if each.outcome.is_coded}) > 1:
+        raise InvalidInputError(
+            'Only some of the designs have better = "lower", so they would read the rates '
+            "differently: as of failure, and of success."
+        )
     if size is not None:
         protocols = [each.replace(size=size) for each in protocols]
     if test is not None:

@@ -2,6 +2,7 @@
 
 For Beta posteriors, each arm's density and distribution function are kept at fixed nodes. One more
 outcome changes both by a recurrence, so a decision in a simulated trial costs a few short loops.
+Two arms with one prior need no nodes, since the probability itself has a recurrence (Cook, 2005).
 """
 
 import math
@@ -11,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from trialalloc.arrays import Floats
-from trialalloc.compiled import leaf_kernel, summing_kernel
-from trialalloc.index.incomplete_beta import log_mass_and_mean
+from trialalloc.compiled import inline_kernel, leaf_kernel, summing_kernel
+from trialalloc.index.incomplete_beta import log_beta, log_mass_and_mean
 
 # A grid is its number of nodes, then x, 1 - x and the weights for each, then each arm's curves at
 # its prior. An arm's curves are these three notes, then x^alpha (1-x)^beta / B(alpha, beta) at each
@@ -20,6 +21,8 @@ from trialalloc.index.incomplete_beta import log_mass_and_mean
 ALPHA, BETA, GROWTH, NOTES = range(4)
 LONGEST_WALK = 100  # outcomes; beyond that it is quicker to start afresh
 TINY, MOST_GROWTH = 1e-200, 1e170  # what is flushed to zero must not have grown to matter
+# A pair's scratch begins with its four parameters, a term of the recurrence, and P(first is best).
+TERM, LEAD, PAIR = range(4, 7)
 LANES = 16  # the nodes are a multiple of this, so that no loop has a scalar tail
 
 
@@ -41,7 +44,7 @@ def beta_grid(priors: Sequence[tuple[float, float]], size: int) -> tuple[Floats,
     for arm, (alpha, beta) in zip(curves, parameters, strict=True):
         _evaluate(alpha, beta, x, rest, arm)
     grid = np.concatenate([[len(x)], x, rest, weights, curves.ravel()])
-    return grid, curves.size + (len(priors) + 1) * len(x)
+    return grid, PAIR + curves.size + (len(priors) + 1) * len(x)
 
 
 def _stretched_nodes(weight: float, least: float) -> tuple[Floats, Floats]:
@@ -62,12 +65,57 @@ def _stretched_nodes(weight: float, least: float) -> tuple[Floats, Floats]:
     return z, step / (middle / 2 / np.cosh(z / 2) + 3.5 / np.hypot(1, z / bend))
 
 
-@summing_kernel
+@inline_kernel
 def best_of_betas(arms: Any, grid: Floats, scratch: Floats, afresh: bool, chances: Floats) -> None:
     """Fill `chances` for records with `successes`, `failures` and `available`.
 
-    Unless `afresh`, the curves in `scratch` are carried forward, which may change the 13th decimal.
+    Unless `afresh`, the work in `scratch` is carried forward, which may change the 12th decimal.
     """
+    if len(arms) == 2 and not afresh and _walk_pair(arms, grid, scratch):
+        chances[0] = min(max(scratch[LEAD], 0.0), 1.0)
+        chances[1] = 1 - chances[0]
+    else:
+        _by_quadrature(arms, grid, scratch[PAIR:], afresh, chances)
+
+
+@inline_kernel
+def _walk_pair(arms: Any, grid: Floats, pair: Floats) -> bool:
+    """Bring `pair` up to the arms' outcomes, one at a time. Return False if it cannot serve."""
+    nodes = int(grid[0])
+    first, second = 1 + 3 * nodes, 1 + 5 * nodes + NOTES
+    alpha, beta = grid[first + ALPHA], grid[first + BETA]
+    is_alike = alpha == grid[second + ALPHA] and beta == grid[second + BETA]
+    if not (is_alike and arms[0].available and arms[1].available):
+        return False
+    one, other = arms[0], arms[1]
+    goal = (
+        alpha + one.successes,
+        beta + one.failures,
+        alpha + other.successes,
+        beta + other.failures,
+    )
+    a, b, c, d, term, lead = pair[0], pair[1], pair[2], pair[3], pair[TERM], pair[LEAD]
+    if (a == 0) | (a > goal[0]) | (b > goal[1]) | (c > goal[2]) | (d > goal[3]):
+        a, b, c, d, lead = alpha, beta, alpha, beta, 0.5
+        term = math.exp(log_beta(2 * alpha, 2 * beta) - 2 * log_beta(alpha, beta))
+    for _ in range(round(goal[0] + goal[1] + goal[2] + goal[3] - a - b - c - d)):
+        # These are selections rather than branches, which could not be predicted.
+        is_first = goal[0] + goal[1] - a - b > 0.5
+        is_success = (goal[0] - a if is_first else goal[2] - c) > 0.5
+        own = (a if is_success else b) if is_first else (c if is_success else d)
+        shift = term / own
+        lead += shift if is_first == is_success else -shift
+        growth = (a + c if is_success else b + d) * (a + b if is_first else c + d) / (a + b + c + d)
+        term = shift * growth if shift > TINY else 0.0
+        a, b = a + (is_first & is_success), b + (is_first > is_success)
+        c, d = c + (is_first < is_success), d + (not (is_first | is_success))
+    pair[0], pair[1], pair[2], pair[3] = goal
+    pair[TERM], pair[LEAD] = term, lead
+    return bool(term > 0)
+
+
+@summing_kernel
+def _by_quadrature(arms: Any, grid: Floats, scratch: Floats, afresh: bool, chances: Floats) -> None:
     nodes = int(grid[0])
     length, priors = NOTES + 2 * nodes, 1 + 3 * nodes
     x, rest, weights = grid[1 : 1 + nodes], grid[1 + nodes : 1 + 2 * nodes], grid[1 + 2 * nodes :]
@@ -139,7 +187,7 @@ def _move(
 @leaf_kernel
 def _evaluate(alpha: float, beta: float, x: Floats, rest: Floats, curves: Floats) -> None:
     curves[ALPHA], curves[BETA], curves[GROWTH] = alpha, beta, 1.0
-    log_whole = math.lgamma(alpha) + math.lgamma(beta) - math.lgamma(alpha + beta)
+    log_whole = log_beta(alpha, beta)
     for node in range(len(x)):
         density = math.exp(alpha * math.log(x[node]) + beta * math.log(rest[node]) - log_whole)
         if x[node] * (alpha + beta + 2) < alpha + 1:

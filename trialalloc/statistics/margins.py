@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel
-from trialalloc.index.incomplete_beta import log_mass_and_mean
+from trialalloc.index.incomplete_beta import beta_cdf
 from trialalloc.statistics.best_arm import normal_cdf
 
 NEGLIGIBLE = 20.0  # in log density, below the peak
@@ -62,5 +62,4 @@ def _cdf(first: float, second: float, is_beta: bool, x: float) -> float:
         return normal_cdf((x - first) / second)
     if not 0 < x < 1:
         return 1.0 * (x >= 1)
-    log_whole = math.lgamma(first) + math.lgamma(second) - math.lgamma(first + second)
-    return math.exp(log_mass_and_mean(first, second, 0.0, x)[0] - log_whole)
+    return beta_cdf(first, second, x)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from trialalloc.errors import PolicyError, WaitError
+from trialalloc.errors import CompilerError, PolicyError, WaitError
 
 PASSED = "passed"
 
@@ -31,6 +31,8 @@ def result_of(faults: Iterator[str]) -> str:
     """Run a check as far as its first fault."""
     try:
         fault = next(faults, None)
+    except CompilerError:
+        raise
     except (PolicyError, WaitError) as error:
         fault = str(error)
     return PASSED if fault is None else f"failed: {fault}"

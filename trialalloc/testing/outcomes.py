@@ -8,7 +8,7 @@ import numpy as np
 
 from trialalloc.arrays import Floats
 from trialalloc.decision.design import Design
-from trialalloc.errors import InvalidInputError
+from trialalloc.errors import CompilerError, InvalidInputError
 from trialalloc.protocol import Protocol
 from trialalloc.protocol.outcomes import OutcomeType, installed_outcome_type
 from trialalloc.simulation.simulate import simulate
@@ -40,6 +40,8 @@ def assert_outcome_type_conforms(name: str, settings: Mapping[str, Any] | None =
 def _run(check: Callable[[Protocol], Iterator[str]], protocol: Protocol) -> str:
     try:
         return result_of(check(protocol))
+    except CompilerError:
+        raise
     except Exception as error:
         return f"failed: {type(error).__name__}: {error}"
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from trialalloc.arrays import Floats, Integers
 from trialalloc.compiled import Bound, array_kernel
-from trialalloc.errors import InvalidInputError
+from trialalloc.errors import InvalidInputError, PolicyError, TrialallocError
 from trialalloc.index import checks
 from trialalloc.policy.view import Width
 from trialalloc.protocol import Protocol
@@ -164,7 +164,7 @@ class _Drawn(Arrivals):
             for effects, levels in zip(truth.effects, people.levels, strict=True):
                 self._means += effects.take(levels)
         sds = None if truth.sds is None else truth.sds.take(people.arms)
-        self._outcome.draw(self._means, sds, self._uniforms, people.values)
+        self._draw_outcomes(sds)
         if self._loses_some:
             is_lost = self._draw(LOSS, self._uniforms[:1])[0] < truth.dropouts.take(people.arms)
             np.copyto(people.values, np.nan, where=is_lost)
@@ -172,6 +172,18 @@ class _Drawn(Arrivals):
             self.note_times(self._delays())
         else:
             self.due = self.time + truth.delay
+
+    def _draw_outcomes(self, sds: Floats | None) -> None:
+        draw: Any = self._outcome.draw
+        try:
+            returned = draw(self._means, sds, self._uniforms, self.people.values)
+            if returned is not None or not math.isfinite(self.people.values.sum()):
+                raise ValueError("draw must fill `values` with finite numbers, and return nothing")
+        except TrialallocError:
+            raise
+        except Exception as error:
+            name = quoted(self._outcome.type)
+            raise PolicyError(f"The outcome type {name} failed: {error!r}") from error
 
     def _delays(self) -> Any:
         """They are log-normal, by Box and Muller's method."""
