@@ -10,6 +10,8 @@ import trialalloc
 from trialalloc.analysis.estimates import raw_estimates, weighted_estimates
 from trialalloc.analysis.subject import Subject
 from trialalloc.decision.design import Design
+from trialalloc.simulation.engine.recorded import Rerun
+from trialalloc.simulation.engine.tape import blank_tape
 from trialalloc.simulation.rerandomisation import Stage
 from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.simulate import source_for
@@ -29,9 +31,10 @@ def simulated(design, count, **truth):
     for number in range(count):
         run = runner.run(source, 1, number, 1, advised=True, trace=True)
         arms, values = run.trace.arms[:, 0], run.trace.values[:, 0]
-        yield Subject(design, arms, values, run.advised, False, [], []).run_by(
-            [Stage(runner, source)]
-        )
+        tape = blank_tape(len(arms))
+        tape.rows["arm"], tape.rows["value"] = arms, values
+        subject = Subject(design, arms, values, run.advised, False, [], [])
+        yield subject.run_by([Stage(runner, Rerun.of(design, tape))])
 
 
 def speed():

@@ -1,6 +1,6 @@
 """Times whole designs and exact evaluation. The peers need: pip install xbandits mabwiser"""
 
-from timing import duration, row, seconds  # isort: skip
+from timing import duration, forget_indices, row, seconds  # isort: skip
 
 import time
 
@@ -12,7 +12,6 @@ from xbandits.core.rollout import play
 import trialalloc
 
 RATES, SIZE = [0.3, 0.5], 148
-GUARDED = {"guardrails": {"burn_in": 10, "min_probability": 0.1}}
 LOOKS = {
     "size": 300,
     "arms": ["a", "b", "c"],
@@ -49,6 +48,7 @@ def mabwiser_thompson():
 
 
 def exactly(policy, size):
+    forget_indices()
     start = time.perf_counter()
     trialalloc.simulate(design(policy, size=size), RATES, exact=True, baseline=False)
     return duration(time.perf_counter() - start)
@@ -57,12 +57,6 @@ def exactly(policy, size):
 if __name__ == "__main__":
     row("Job", "Result")
     row("---", "---")
-    for policy in ("least-failures", "gittins"):
-        rate = SIZE * trials_a_second(design(policy, **GUARDED), 50_000, delay=10) / 1e6
-        row(
-            f"`{policy}` on A, with a delay of 10, a burn-in and a floor",
-            f"{rate:.0f}M participants a second",
-        )
     rate = trials_a_second(design("thompson", **LOOKS), 3_000, [0.3, 0.3, 0.5])
     row("`thompson`, three arms, 300 participants, a look every 50", f"{rate:,.0f} trials a second")
     one, two = (trials_a_second(design("ucb"), 100_000, workers=n) for n in (1, 2))

@@ -4,7 +4,7 @@ The designs are awkward on purpose. Each line gives the slowest of them. With "c
 runs instead, each with nothing compiled. Give a regular expression to time only some jobs.
 """
 
-from timing import duration, row  # isort: skip
+from timing import duration, forget_indices, row  # isort: skip
 
 import json
 import math
@@ -196,6 +196,7 @@ def timed(job):
     def give_up(*_):
         raise TimeoutError
 
+    forget_indices()
     start = time.perf_counter()
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(PATIENCE)

@@ -1,6 +1,7 @@
 """Shared by the benchmarks. Import it first: it holds every library to one thread."""
 
 import os
+import sys
 import time
 
 # An environment may pin OpenBLAS to an older processor's kernels, which would slow both sides.
@@ -15,10 +16,17 @@ def seconds(job, repeats=5):
     job()
     times = []
     for _ in range(repeats):
+        forget_indices()
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
     return sorted(times)[repeats // 2]
+
+
+def forget_indices():
+    """A process keeps its tables of indices between calls, but a command starts with none."""
+    if indices := sys.modules.get("trialalloc.policy.indices"):
+        indices._kept_table.cache_clear()
 
 
 def duration(time_taken):

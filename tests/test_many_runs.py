@@ -28,7 +28,7 @@ def use(monkeypatch):
     def use_policy(decide_many, prepare=None):
         keys = {"name": "equal", "summary": "", "revision": 1, "counts_only": True}
         policy = Policy(decide_many=decide_many, prepare=prepare, deterministic=False, **keys)
-        monkeypatch.setattr("trialalloc.decision.design.installed_policy", lambda *_, **__: policy)
+        monkeypatch.setattr("trialalloc.decision.registry._policies_of", lambda _: [policy])
 
     return use_policy
 
