@@ -48,6 +48,7 @@ def test_posterior_probabilities_match_quadrature(seed, low, high):
     truth = integrate.simpson(
         arm.pdf(x) * np.prod([o.cdf(x + high) - o.cdf(x + low) for o in others], axis=0), x=x
     )
+    parameters = np.column_stack([parameters, np.zeros(3)])
     found = chance_within(parameters, not is_gaussian, 0, np.ones(3, bool), float(low), float(high))
     assert found == pytest.approx(truth, abs=1e-6 if is_gaussian or high == 0 else 1e-3)
 

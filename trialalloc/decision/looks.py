@@ -31,7 +31,7 @@ class _Look(NamedTuple):
     margins: Floats  # by ending
     control: int  # -1 if the arms are compared with the best of the others
     is_beta: bool
-    posteriors: Floats  # [arm, 2]
+    posteriors: Floats  # [arm, 3], as `chance_within` takes them
     available: Bools
     others: Bools
     chances: Floats
@@ -56,7 +56,7 @@ def take_looks(protocol: Protocol, observed: Floats, sums: Floats, available: Bo
             np.array([getattr(rules, f"{name}_margin", None) for name in ENDINGS], np.float64),
             protocol.control_number if rules.against == "control" else -1,
             family == "beta",
-            np.ascontiguousarray(parameters.T),
+            np.ascontiguousarray(np.concatenate([parameters, parameters[:1]]).T),
             np.ascontiguousarray(known),
             np.zeros(arms, np.bool_),
             found,

@@ -37,9 +37,12 @@ def log_mass_and_mean(alpha: float, beta: float, low: float, high: float) -> tup
 
 
 @leaf_kernel
-def beta_cdf(alpha: float, beta: float, x: float) -> float:
-    """The distribution function, for x within (0, 1). Its far tails are rounded to 0 and 1."""
-    edge = math.exp(_log_edge(alpha, beta, x) - log_beta(alpha, beta))
+def beta_cdf(alpha: float, beta: float, log_whole: float, x: float) -> float:
+    """The distribution function, for x within (0, 1). Its far tails are rounded to 0 and 1.
+
+    `log_whole` is `log_beta(alpha, beta)`, which takes as long as all the rest.
+    """
+    edge = math.exp(_log_edge(alpha, beta, x) - log_whole)
     if x * (alpha + beta + 2) < alpha + 1:
         return edge * _continued_fraction(alpha, beta, x) / alpha if edge > 1e-17 else 0.0
     return 1 - edge * _continued_fraction(beta, alpha, 1 - x) / beta if edge > 1e-17 else 1.0

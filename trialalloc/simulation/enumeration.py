@@ -11,7 +11,7 @@ import numpy as np
 from trialalloc.arrays import Bools, Floats, Integers
 from trialalloc.compiled import Bound, array_kernel
 from trialalloc.decision.design import Design
-from trialalloc.decision.step import ALLOCATED, OBSERVED, SUMS, Step
+from trialalloc.decision.step import ALLOCATED, SUMS, Step
 from trialalloc.errors import InvalidInputError
 from trialalloc.index.waiting import Progress
 from trialalloc.text import quoted
@@ -61,7 +61,8 @@ def final_weights(design: Design, size: int, progress: Progress) -> list[Floats]
     lattice = Lattice(size, starts, np.zeros((2, starts[-1])), spans, cursor, rows)
     lattice.weights[WEIGHT, 0] = 1
 
-    step = Step(design, states, scratch=design.scratch(states, warm=size >= 50))
+    scratch = design.scratch(states, warm=size >= 50)
+    step = Step(design, states, observed_row=ALLOCATED, scratch=scratch)
     lay_out = Bound(_lay_out, lattice, step.counts, step.deciding)
     for level in range(size):
         progress((level / size) ** 4)
@@ -110,7 +111,7 @@ def _lay_out(lattice: Lattice, counts: Floats, deciding: Bools) -> int:
             break
         lattice.spans[n1, s1] = (low, high) if low < high else (lattice.size + 1, 0)
         if low < high:
-            _fill(counts[:, :, used:], n1, s1, n2, low, high - low)
+            _fill(counts, used, n1, s1, n2, low, high - low)
             own, reached = deciding[used:], weights[low:]
             for place in range(high - low):
                 own[place] = reached[place] > 0
@@ -124,12 +125,20 @@ def _lay_out(lattice: Lattice, counts: Floats, deciding: Bools) -> int:
 
 
 @array_kernel
-def _fill(counts: Any, n1: int, s1: int, n2: int, low: int, length: int) -> None:
+def _fill(counts: Any, used: int, n1: int, s1: int, n2: int, low: int, length: int) -> None:
+    """Each loop writes to one row, so that it is vectorised."""
+    for row, arm, value in (
+        (ALLOCATED, 0, n1),
+        (ALLOCATED, 1, n2),
+        (SUMS, 0, s1),
+        (SUMS + 1, 0, n1 - s1),
+    ):
+        own = counts[row, arm, used:]
+        for place in range(length):
+            own[place] = value
+    successes, failures = counts[SUMS, 1, used:], counts[SUMS + 1, 1, used:]
     for place in range(length):
-        counts[ALLOCATED, 0, place] = counts[OBSERVED, 0, place] = n1
-        counts[ALLOCATED, 1, place] = counts[OBSERVED, 1, place] = n2
-        counts[SUMS, 0, place], counts[SUMS + 1, 0, place] = s1, n1 - s1
-        counts[SUMS, 1, place], counts[SUMS + 1, 1, place] = low + place, n2 - low - place
+        successes[place], failures[place] = low + place, n2 - low - place
 
 
 @array_kernel

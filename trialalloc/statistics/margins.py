@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from trialalloc.arrays import Floats
 from trialalloc.compiled import leaf_kernel
-from trialalloc.index.incomplete_beta import beta_cdf
+from trialalloc.index.incomplete_beta import beta_cdf, log_beta
 from trialalloc.statistics.best_arm import normal_cdf
 
 NEGLIGIBLE = 20.0  # in log density, below the peak
@@ -24,14 +24,15 @@ def chance_within(
 ) -> float:
     """P(low < other - arm < high for all the `others`, which `arm` is never among).
 
-    A posterior is a normal's mean and sd, or a Beta's parameters. The trapezium rule runs outwards
-    from the arm's mode, in log odds for a Beta.
+    A posterior is a normal's mean and sd, or a Beta's parameters; and a third place, to work in.
+    The trapezium rule runs outwards from the arm's mode, in log odds for a Beta.
     """
     first, second = posteriors[arm, 0], posteriors[arm, 1]
     step = math.inf
     for k in range(len(posteriors)):
         if others[k] or k == arm:
             a, b = posteriors[k, 0], posteriors[k, 1]
+            posteriors[k, 2] = log_beta(a, b) if is_beta else 0.0
             step = min(step, min(0.7 * math.sqrt(1 / a + 1 / b), 0.4) if is_beta else 0.7 * b)
     if is_beta and (high != 0 or low > -math.inf):  # a margin puts kinks at 0 and 1
         step /= 8
@@ -50,16 +51,16 @@ def chance_within(
             weight = chance = math.exp(-fall)
             for k in range(len(posteriors)):
                 if others[k] and k != arm and chance > 1e-12:
-                    a, b = posteriors[k, 0], posteriors[k, 1]
-                    chance *= _cdf(a, b, is_beta, x + high) - _cdf(a, b, is_beta, x + low)
+                    own = posteriors[k, 0], posteriors[k, 1], posteriors[k, 2], is_beta
+                    chance *= _cdf(*own, x + high) - _cdf(*own, x + low)
             total, within, node = total + weight, within + chance, node + direction
     return within / total
 
 
 @leaf_kernel
-def _cdf(first: float, second: float, is_beta: bool, x: float) -> float:
+def _cdf(first: float, second: float, log_whole: float, is_beta: bool, x: float) -> float:
     if not is_beta:
         return normal_cdf((x - first) / second)
     if not 0 < x < 1:
         return 1.0 * (x >= 1)
-    return beta_cdf(first, second, x)
+    return beta_cdf(first, second, log_whole, x)
