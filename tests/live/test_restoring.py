@@ -158,6 +158,11 @@ def test_a_restore_is_all_or_nothing_and_replaces_nothing(original, tmp_path):
     lost = {"participant": ["P4"], "code": ["R0004-BBBB"], "site": ["x"]}
     with pytest.raises(InvalidInputError, match=r"row 1.*not a code"):
         Trial.restore(backup, tmp_path / "new.db", lost=lost)
+    dated = lost | {"allocated_at": ["04/01/2020"]}
+    with pytest.raises(InvalidInputError, match="Give --dates"):
+        Trial.restore(backup, tmp_path / "new.db", lost=dated)
+    with pytest.raises(InvalidInputError, match="not a code"):
+        Trial.restore(backup, tmp_path / "new.db", lost=dated, dates="day-first")
     with pytest.raises(ConflictError, match="never replaces"):
         Trial.restore(backup, tmp_path / "original.db")
     assert set(tmp_path.iterdir()) == before

@@ -183,12 +183,12 @@ class Enrolment(Looking):
                 store.record(kinds.RECEIVED, pack, f"By event {event.sequence}", other)
             return event
 
-    def _take_back_all(self, store: Store, source: Any) -> None:
+    def _take_back_all(self, store: Store, source: Any, dates: str | None) -> None:
         from trialalloc.live.restoring import take_back
         from trialalloc.records.entries import read_code_entries
 
         entries, purposes = (
-            read_code_entries(source, store.charter.protocol),
+            read_code_entries(source, store.charter.protocol, dates),
             self._purposes(store.charter),
         )
         secret = self._secret(store)

@@ -89,6 +89,7 @@ class Trial(Importing, Outcomes, Mistakes, Lifecycle, Amending, Copying, Tokens)
         *,
         receipts: Iterable[str] = (),
         lost: Any = None,
+        dates: str | None = None,
         reason: str | None = None,
         key_file: KeyFile = None,
         actor: str | None = None,
@@ -108,6 +109,6 @@ class Trial(Importing, Outcomes, Mistakes, Lifecycle, Amending, Copying, Tokens)
             store = copy_intact(connection, Snapshot.take(source._database, source.name), actor)
             record_gap(store, [receipts] if isinstance(receipts, str) else receipts, reason)
             if lost is not None:
-                source._take_back_all(store, lost)
+                source._take_back_all(store, lost, dates)
             store.finish()
         return cls.open(database, source.name, key_file=key_file)

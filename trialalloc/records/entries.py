@@ -98,10 +98,12 @@ def read_allocation_entries(source: Any, keys: Mapping[str, Any], protocol: Prot
     return Entries(sheet.in_order(order), rows, notes, {})
 
 
-def read_code_entries(source: Any, protocol: Protocol) -> Entries:
+def read_code_entries(source: Any, protocol: Protocol, dates: Any = None) -> Entries:
     """Each id, its randomisation code, its levels, and its date if the file has them."""
-    dated = match("allocated_at", read_sheet(source, ["participant"]).header)
-    columns = Columns(id="participant", arm="code", enrolled=dated).seeking([protocol])
+    whole = read_sheet(source, ["participant", "code"])
+    ids, codes = whole.column("participant"), whole.column("code")
+    dated = match("allocated_at", whole.header)
+    columns = Columns(id=ids, arm=codes, enrolled=dated, dates=dates).seeking([protocol])
     sheet, notes = read_people(source, columns)
     sheet.refuse(sheet.cells["arm"].is_null(), "arm", "there is no code.")
     entries, days = Entries(sheet, [], notes, {}), _dates(sheet, "enrolled")
