@@ -54,7 +54,8 @@ def protocol(policy="gittins", arms="ab", size=200, settings=None, **sections):
 
 def quick_trial(*args, **kwargs):
     """A live trial in memory."""
-    engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
+    any_thread = {"check_same_thread": False}  # The collector may close it from any of them.
+    engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool, connect_args=any_thread)
     trial = Trial.create(engine, protocol(*args, **kwargs))
     weakref.finalize(trial, engine.dispose)
     return trial
