@@ -1,7 +1,8 @@
 """Times every command, public function and HTTP route, at a usual size and at ten times that.
 
 The designs are awkward on purpose. Each line gives the slowest of them. With "cold", it times first
-runs instead, each with nothing compiled. Give a regular expression to time only some jobs.
+runs instead, each with nothing compiled. Give a regular expression to time only some jobs,
+and a second for only some designs.
 """
 
 from timing import duration, forget_indices, row  # isort: skip
@@ -213,11 +214,13 @@ def shown(taken):
     return f"over {PATIENCE} s" if taken == math.inf else duration(taken)
 
 
-def warm(pattern=""):
+def warm(pattern="", designs=""):
     lines = COMMANDS.strip().splitlines()
     assert set(main.commands) - {line.split()[0] for line in lines} == {"demo", "index", "serve"}
     worst = defaultdict(lambda: [(0, ""), (0, "")])
     for name, design in DESIGNS.items():
+        if not re.search(designs, name):
+            continue
         for place, size in enumerate((USUAL // 3, USUAL, 10 * USUAL), -1):  # the first compiles
             with tempfile.TemporaryDirectory() as folder:
                 os.chdir(folder)
