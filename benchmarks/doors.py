@@ -54,6 +54,7 @@ allocate C1 --factor site=0
 outcome C1 success
 correct C1 failure --reason r
 enter C2 a --factor site=0 --reason r
+correct-entry C2 --at 2020-01-01 --reason r
 in-error C2 --reason r
 withdraw C2 --reason r
 wrong-stratum C2 --factor site=1 --reason r
@@ -75,6 +76,7 @@ dispensing --unblinded r
 report r.html --closed --unblinded r
 export t.xlsx --unblinded r
 backup copy.db --unblinded r
+restore copy.db --db restored.db
 verify
 analyse --unblinded r --runs 1000
 redact {redactable} --reason r
@@ -216,7 +218,8 @@ def shown(taken):
 
 def warm(pattern="", designs=""):
     lines = COMMANDS.strip().splitlines()
-    assert set(main.commands) - {line.split()[0] for line in lines} == {"demo", "index", "serve"}
+    untimed = set(main.commands) - {line.split()[0] for line in lines}
+    assert untimed == {"demo", "index", "recover", "serve"}
     worst = defaultdict(lambda: [(0, ""), (0, "")])
     for name, design in DESIGNS.items():
         if not re.search(designs, name):

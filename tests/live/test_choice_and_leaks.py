@@ -111,3 +111,10 @@ def test_files_that_show_arms_or_hold_the_secret_are_private(cli):
     finally:
         os.umask(umask)
     assert [stat.S_IMODE(file.stat().st_mode) for file in Path().iterdir()] == [0o600] * 9
+
+
+def test_a_new_trials_status_comes_from_its_totals_and_not_its_whole_ledger(monkeypatch):
+    trial = quick_trial("equal")
+    trial.allocate("P1")
+    monkeypatch.delattr("trialalloc.live.history.History.of")
+    assert trial.status().allocated == 1

@@ -63,7 +63,7 @@ class Store:
 
     @classmethod
     def begin(cls, connection: sa.Connection, trial: str, actor: str) -> "Store":
-        empty = {"trial": trial, "sequence": 0, "hash": NO_PREVIOUS, "state": "{}"}
+        empty = {"trial": trial, "sequence": 0, "hash": NO_PREVIOUS, "state": State().stored()}
         connection.execute(sa.insert(trials), empty)
         return cls(connection, trial, actor)
 
