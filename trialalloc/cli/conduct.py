@@ -22,6 +22,9 @@ def _outcome(*words: str) -> Callable[[options.Command], options.Command]:
     )
 
 
+_made_at = click.option("--at", metavar="DATE", help="When it was made, as in 2027-03-31.")
+
+
 @click.command()
 @click.argument("protocol", type=options.FILE)
 @options.stacked(options.database, options.key_file, options.actor, options.as_json)
@@ -63,7 +66,7 @@ def allocate(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
 @click.argument("participant")
 @click.argument("arm")
 @options.factors("Once for each factor in the protocol.")
-@click.option("--at", metavar="DATE", help="When it was made, as in 2027-03-31.")
+@_made_at
 @options.stacked(options.reason, options.on_trial)
 def enter(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
     """Record an allocation that was made elsewhere."""
@@ -74,7 +77,7 @@ def enter(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
 @click.argument("participant")
 @click.argument("code")
 @options.factors("Once for each factor, as it was first given.")
-@click.option("--at", metavar="DATE", help="When it was made, as in 2027-03-31.")
+@_made_at
 @options.stacked(options.reason, options.on_trial)
 def recover(trial: trialalloc.Trial, as_json: bool, **arguments: Any) -> None:
     """Take back an allocation that a restore lost, from its code."""

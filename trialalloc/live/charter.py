@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from trialalloc.decision.revisions import RULES_REVISIONS, latest_rules
 from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.ledger.events import Event, canonical, digest
+from trialalloc.live import kinds
 from trialalloc.protocol import Protocol
 from trialalloc.protocol.outcomes import installed_outcome_type
 from trialalloc.text import fold, quoted
@@ -55,6 +56,10 @@ class Charter:
                 "trialalloc's own rules, which is newer than this release. Upgrade trialalloc."
             )
         return Design(self.protocol, policy, self.data["rules_revision"])
+
+    @classmethod
+    def latest_in(cls, events: list[Event]) -> Self:
+        return cls.of(next(event for event in reversed(events) if event.kind in kinds.CHARTERS))
 
     @cached_property
     def known_faults(self) -> list[str]:

@@ -83,7 +83,7 @@ def copy_intact(connection: sa.Connection, stored: Snapshot, actor: str) -> Stor
     for table, values in projections.items():
         _insert(connection, table, stored.trial, values)
     store = Store(connection, stored.trial, actor)
-    store.follow(Charter.of(next(e for e in reversed(events) if e.kind in kinds.CHARTERS)))
+    store.follow(Charter.latest_in(events))
     if events[-1].kind != kinds.COPIED:
         mark_as_copy(store, fold.state.copied_at or earlier_backup_point(store) or len(events))
     return store

@@ -270,18 +270,20 @@ class Enrolment(Looking):
     def _attempt(self, charter: Charter, patience: Patience) -> "Attempt":
         from trialalloc.live.allocator import Attempt
 
-        allocator = self._kept.allocator
-        if allocator is None or allocator.charter.receipt != charter.receipt:
+        if (allocator := self._kept_allocator(charter)) is None:
             raise UnfinishedError(partial(self._allocator, charter))  # This may have to compile.
         return Attempt(allocator, patience, partial(self._store, None))
 
     def _allocator(self, charter: Charter) -> "Allocator":
-        allocator = self._kept.allocator
-        if allocator is None or allocator.charter.receipt != charter.receipt:
+        if (allocator := self._kept_allocator(charter)) is None:
             from trialalloc.live.allocator import Allocator
 
             allocator = self._kept.allocator = Allocator(charter)
         return allocator
+
+    def _kept_allocator(self, charter: Charter) -> "Allocator | None":
+        allocator = self._kept.allocator
+        return allocator if allocator and allocator.charter.receipt == charter.receipt else None
 
     def _allocation(self, event: Event, repeated: bool) -> Allocation:
         data, blinded = event.data, self._charter.protocol.blinded

@@ -34,7 +34,7 @@ class History:
         events = events if as_of is None else events[: last_event_as_of(events, as_of)]
         with fitting_together():
             fold, last = Fold.of(events), events[-1]
-            charter = Charter.of(next(e for e in reversed(events) if e.kind in kinds.CHARTERS))
+            charter = Charter.latest_in(events)
             people, protocol = fold.people.values(), charter.protocol
             now = datetime.now(UTC) if as_of is None else last.time
             status = status_of(charter, fold.state, people, now, last.receipt)
