@@ -11,6 +11,8 @@ FIELDS = [  # name, form, type, choices
     ("study_no", "screening", "text", ""),
     ("eligible", "screening", "yesno", ""),
     ("stage", "screening", "radio", "1, Early | 2, Late, or spread"),
+    ("pregnant", "screening", "radio", "1, No | 2, Yes | 3, Not sure"),
+    ("code", "treatment", "text", ""),
     ("given", "treatment", "dropdown", "1, Usual | 2, Drug"),
     ("pack", "treatment", "text", ""),
     ("well", "review", "yesno", ""),

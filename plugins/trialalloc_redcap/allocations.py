@@ -6,6 +6,7 @@ undone, the next one finds.
 
 import re
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from trialalloc import (
@@ -18,8 +19,9 @@ from trialalloc import (
 )
 from trialalloc.text import fold, listed, match, quoted
 from trialalloc_redcap.mapping import Allocating
-from trialalloc_redcap.project import COMPLETE, EVENT, Project, Record
+from trialalloc_redcap.project import EVENT, Project, Record
 from trialalloc_redcap.report import Report
+from trialalloc_redcap.screening import Screening
 from trialalloc_redcap.server import RefusedError, retried
 
 _OF_ONE_RECORD = (ConflictError, EnrolmentClosedError, InvalidInputError, RefusedError, WaitError)
@@ -29,68 +31,75 @@ class Allocator:
     def __init__(self, trial: Trial, project: Project, mapping: Allocating, actor: str) -> None:
         self.trial = trial
         self.protocol = trial.protocol
-        if self.protocol.packs or (self.protocol.checks and self.protocol.checks.questions):
-            raise InvalidInputError("A trial with packs or questions cannot allocate from REDCap.")
         self.project = project
         self.mapping = mapping
         self.actor = actor
-        self.status = project.status_of(mapping.form)
-        self.factors = {name: name for name in self.protocol.factors}
-        for name, field in mapping.factors.items():
-            if (own := match(name, self.factors)) is None:
-                raise InvalidInputError(f"The trial has no factor {quoted(name)}.")
-            self.factors[own] = field
-        for field, codes in mapping.ready.items():
-            project.require_codes(field, codes)
+        self.screening = Screening(self.protocol, project, mapping)
         self.codes = self._codes_of_arms()
-        self.columns = [self.status, mapping.write_to, *mapping.ready, *self.factors.values()]
-        if self.columns.count(mapping.write_to) > 1 or mapping.write_to == project.id_field:
-            raise InvalidInputError(f"{quoted(mapping.write_to)} is read, so it cannot be written.")
+        self._require_field_for_packs()
+        self.written = [field for field in (mapping.write_to, mapping.write_pack_to) if field]
+        self.columns = [*self.screening.columns, *self.written]
+        for field in self.written:
+            if self.columns.count(field) > 1 or field == project.id_field:
+                raise InvalidInputError(
+                    f"{quoted(field)} has another use, so it cannot be written."
+                )
 
     def run(self, history: History, report: Report) -> None:
         people = {fold(row["participant"]): row for row in history.participants}
+        unsupplied = _still_without_packs(history)
         records = self.project.records(self.mapping.event, self.columns)
         seen: dict[str, str] = {}
         for name in sorted(records, key=_in_natural_order):
+            key = fold(name)
             try:
-                if (twin := seen.setdefault(fold(name), name)) != name:
+                if (twin := seen.setdefault(key, name)) != name:
                     raise ConflictError(f"The trial cannot tell its id from {quoted(twin)}.")
-                self._settle(name, records[name], people.get(fold(name)), report)
+                if not self._needs_allocating(records[name], people.get(key)):
+                    continue
+                if key in unsupplied:
+                    raise WaitError("It is waiting for its site to receive packs.")
+                self._allocate(name, key in people, report)
             except _OF_ONE_RECORD as error:
                 report.note(name, error)
 
-    def _settle(
-        self, name: str, record: Record, person: dict[str, Any] | None, report: Report
-    ) -> None:
-        if record[self.mapping.write_to]:
-            if person is None:
+    def _needs_allocating(self, record: Record, person: dict[str, Any] | None) -> bool:
+        """Or writing back. Refuse a record that is at odds with the trial."""
+        if person is None:
+            if self._has_allocation(record):
                 raise ConflictError("REDCap has an allocation that the trial does not.")
-            self._require_same(record, self._value(person.get("arm"), person["code"]))
-            return
-        if not self._is_ready(record):
-            if person:
-                raise ConflictError("It is in the trial, but is not ready, so it was not written.")
-            return
+            return self.screening.is_ready(record)
+        cells = self._cells(person.get("arm"), person["code"], self._pack_of(person, record))
+        if not self._lacking(record, cells):
+            return False
+        if not self.screening.is_ready(record):
+            raise ConflictError("It is in the trial, but is not ready, so it was not written.")
+        return True
+
+    def _allocate(self, name: str, is_in_trial: bool, report: Report) -> None:
         # A pass can be long, and an allocation cannot be undone, so it rests on a fresh reading.
         record = self._read(name)
-        if record[self.mapping.write_to] or not self._is_ready(record):
+        if not self.screening.is_ready(record) or (
+            self._has_allocation(record) and not is_in_trial
+        ):
             return
-        given = self.trial.allocate(name, self._levels(record), actor=self.actor)
+        levels = self.screening.levels(record)
+        answers = self.screening.answers(record)
+        given = self.trial.allocate(name, levels, answers=answers, actor=self.actor)
         if not given.repeated:
             report.allocated.append(name)
             report.receipt = given.receipt
-        retried(partial(self._write, name, self._value(given.arm, given.code)))
+        cells = self._cells(given.arm, given.code, given.pack)
+        retried(partial(self._write, name, cells))
         report.written.append(name)
 
-    def _write(self, name: str, value: str) -> None:
-        """REDCap has no conditional write, so the field is read just before, and again after."""
-        record = self._read(name)
-        if not record[self.mapping.write_to]:
-            row = {self.project.id_field: name, self.mapping.write_to: value}
+    def _write(self, name: str, cells: Record) -> None:
+        """REDCap has no conditional write, so the fields are read just before, and again after."""
+        if lacking := self._lacking(self._read(name), cells):
             event = {EVENT: self.mapping.event} if self.mapping.event else {}
-            self.project.server.write(row | event)
-            record = self._read(name)
-        self._require_same(record, value)
+            self.project.server.write({self.project.id_field: name} | lacking | event)
+            if self._lacking(self._read(name), cells):
+                raise ConflictError("REDCap did not keep the allocation that was written.")
 
     def _read(self, name: str) -> Record:
         found = self.project.records(self.mapping.event, self.columns, only=name)
@@ -98,34 +107,42 @@ class Allocator:
             raise ConflictError("It is no longer in REDCap.")
         return found[name]
 
-    def _require_same(self, record: Record, value: str) -> None:
-        if fold(record[self.mapping.write_to]) != fold(value):
-            field = quoted(self.mapping.write_to)
-            raise ConflictError(f"{field} does not hold the trial's allocation. It was left alone.")
+    def _has_allocation(self, record: Record) -> bool:
+        return any(record[field] for field in self.written)
 
-    def _is_ready(self, record: Record) -> bool:
-        conditions = {self.status: (COMPLETE,), **self.mapping.ready}
-        return all(record[field] in codes for field, codes in conditions.items())
-
-    def _value(self, arm: str | None, code: str | None) -> str:
-        return str(code) if self.protocol.blinded else self.codes[str(arm)]
-
-    def _levels(self, record: Record) -> dict[str, str]:
-        """The protocol can name a level by its label, or by its code."""
-        levels = {}
-        for factor, field in self.factors.items():
-            code = record[field]
-            if not code or code in self.project.missing_codes:
-                raise InvalidInputError(f"{quoted(field)} has no value.")
-            choices = self.project.choices(field)
-            own = self.protocol.factors[factor]
-            by_label = match(choices.get(code, code), own)
-            if by_label and match(code, own) not in (None, by_label):
-                raise InvalidInputError(
-                    f"{quoted(field)} names one level by code, and one by label."
+    def _lacking(self, record: Record, cells: Record) -> Record:
+        """Return the cells that are still blank. Refuse if any holds something else."""
+        for field, value in cells.items():
+            if record[field] and fold(record[field]) != fold(value):
+                raise ConflictError(
+                    f"{quoted(field)} does not hold the trial's allocation. It was left alone."
                 )
-            levels[factor] = by_label or code
-        return levels
+        return {field: value for field, value in cells.items() if not record[field]}
+
+    def _cells(self, arm: str | None, code: str | None, pack: str | None) -> Record:
+        value = str(code) if self.protocol.blinded else self.codes[str(arm)]
+        cells = {self.mapping.write_to: value}
+        if self.mapping.write_pack_to and pack:
+            cells[self.mapping.write_pack_to] = pack
+        return cells
+
+    def _pack_of(self, person: dict[str, Any], record: Record) -> str | None:
+        """Return whichever of theirs REDCap has, since it is never overwritten; or their latest."""
+        if not (self.mapping.write_pack_to and person.get("packs")):
+            return None
+        cell = record[self.mapping.write_pack_to]
+        if cell == person["packs"]:  # It is their only one, which is usual and needs no query.
+            return cell
+        found = self.trial.find(person["participant"])
+        assert found is not None
+        return match(cell, found.packs) or found.packs[-1]
+
+    def _require_field_for_packs(self) -> None:
+        field = self.mapping.write_pack_to
+        if self.protocol.packs and field is None:
+            raise InvalidInputError("The trial has packs, so the mapping needs write_pack_to.")
+        if field and self.project.field(field)["field_type"] != "text":
+            raise InvalidInputError(f"{quoted(field)} must be text.")
 
     def _codes_of_arms(self) -> dict[str, str]:
         """Return what is written for each arm. This is checked before anyone is allocated."""
@@ -147,6 +164,13 @@ class Allocator:
         if len(set(codes.values())) < len(codes):
             raise InvalidInputError("Each arm needs a code of its own.")
         return codes
+
+
+def _still_without_packs(history: History) -> set[str]:
+    """Return those who were refused for want of packs, if nothing but refusals has come since.
+    Each refusal is logged, so to ask on every pass would fill the ledger."""
+    refusals = takewhile(lambda event: event.kind == "refused", reversed(history.events))
+    return {fold(each.data["participant"]) for each in refusals if each.data.get("lacked_packs")}
 
 
 def _in_natural_order(name: str) -> list[str]:

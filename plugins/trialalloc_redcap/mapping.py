@@ -28,7 +28,9 @@ class Allocating(Section):
     form: str  # It must be complete.
     ready: dict[str, Codes] = Field(default_factory=dict)  # the codes that each field must hold
     factors: dict[str, str] = Field(default_factory=dict)  # By default, a field has their name.
+    answers: dict[str, str] = Field(default_factory=dict)  # to its questions; likewise
     write_to: str
+    write_pack_to: str | None = None
     codes: dict[str, Code] = Field(default_factory=dict)  # By default, they go by their labels.
 
 

@@ -37,6 +37,7 @@ date = "seen"
 FACTORS = {"site": ["leeds", "york"], "stage": ["early", "late, or spread"]}
 READY = {"eligible": 1, "stage": 2, "site": "york", "screening_complete": 2}
 CODES = {"usual": "1", "drug": "2"}
+WHY = {"reason": "because"}
 QUICKLY = {"SECONDS_APART": 0, "TIMEOUT": 0.5, "PAUSES": (0, 0)}
 
 
@@ -103,6 +104,75 @@ def test_a_blinded_trial_writes_only_codes(redcap):
     assert sync()["problems"] == []
     code = people(trial)["1"]["code"]
     assert redcap.writes == [{"study_no": "1", "pack": code, "redcap_event_name": "entry_arm_1"}]
+
+
+def with_packs(**keys):
+    """York has had two packs of each arm, and Leeds none."""
+    trial = start(packs=True, **keys)
+    names = [f"K{number}" for number in range(1, 9)]
+    packs = {"pack": names, "arm": list(CODES) * 4, "expiry": ["2099-01-01"] * 8}
+    trial.unblinded("packing").import_packs(packs, **WHY)
+    supply(trial, "K1..K4", "york")
+    assert "needs write_pack_to" in run().stderr
+    remap("write_to = ", 'write_pack_to = "pack"\nwrite_to = ')
+    return trial
+
+
+def supply(trial, packs, site):
+    trial.receive_packs(trial.ship_packs(packs, site, **WHY).packs, site, **WHY)
+
+
+def test_a_blinded_trial_with_packs_writes_a_code_and_a_pack(redcap):
+    remap('"given"', '"code"')
+    trial = with_packs(blinded=True)
+    redcap.save("1", **READY)
+    assert sync()["written"] == ["1"]
+    found = trial.find("1")
+    written = {"code": found.code, "pack": found.packs[0], "redcap_event_name": "entry_arm_1"}
+    assert redcap.writes == [{"study_no": "1"} | written]
+    assert trial.verify().verified
+
+
+def test_a_pack_is_written_once_and_never_over_another(redcap):
+    trial = with_packs()
+    redcap.save("1", **READY)
+    redcap.save("2", **READY, pack="K7")
+    assert sync()["problems"] == ["2: REDCap has an allocation that the trial does not."]
+    del redcap.rows["2", "entry_arm_1"]
+    first = redcap.cell("1", "pack")
+    second = trial.give_pack("1", after=first, replace=True, **WHY).pack
+    assert (sync()["problems"], redcap.cell("1", "pack")) == ([], first)
+    redcap.save("1", pack="")
+    assert (sync()["written"], redcap.cell("1", "pack")) == (["1"], second)
+    redcap.save("1", pack="K8")
+    assert "does not hold the trial's allocation" in sync()["problems"][0]
+    assert (list(people(trial)), len(redcap.writes)) == (["1"], 2)
+
+
+def test_polling_a_site_without_packs_logs_one_refusal_and_goes_on_once_they_come(redcap):
+    trial = with_packs()
+    for name in "12":
+        redcap.save(name, **READY | {"site": "leeds"})
+    assert [len(sync()["problems"]) for _ in range(3)] == [2, 2, 2]
+    assert trial.status().refused == 2
+    supply(trial, "K5..K8", "leeds")
+    assert sync()["written"] == ["1", "2"]
+    assert {redcap.cell(name, "pack") for name in "12"} < {"K5", "K6", "K7", "K8"}
+
+
+def test_questions_are_answered_by_their_fields_labels(redcap):
+    trial = start(checks={"yes": {"adult": "Are they 18?"}, "no": {"pregnant": "Are they?"}})
+    assert 'no field "adult"' in run().stderr
+    remap("ready = { eligible = 1 }", 'answers = { adult = "stage" }')
+    assert "needs the choices Yes and No" in run().stderr
+    remap('"stage"', '"eligible"')
+    for name, answer in enumerate([1, 2, 3, ""], 1):
+        redcap.save(str(name), **READY, pregnant=answer)
+    redcap.save("5", **READY | {"eligible": 0}, pregnant=1)
+    report = sync()
+    assert report["allocated"] == ["1"]
+    assert report["problems"] == [f'{n}: "pregnant" says neither yes nor no.' for n in "34"]
+    assert list(trial.log())[-1].data["answers"] == {"adult": True, "pregnant": False}
 
 
 def test_another_allocation_is_never_overwritten(redcap):
