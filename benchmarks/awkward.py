@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import trialalloc
+from trialalloc.decision import verdict
 from trialalloc.decision.design import Design
 from trialalloc.simulation.engine.driver import FULL
 from trialalloc.simulation.engine.recorded import InOrder, Rerun
@@ -38,7 +39,8 @@ SEQUENTIAL = [
     {"spending": "power", "parameter": 2, "until": "all"},
     {"spending": "hwang-shih-decani", "parameter": -4, "keep": 1},
 ]
-FIRST_SEQUENTIAL = 300  # The cases from this one on are group-sequential.
+GROUP_SEQUENTIAL = range(300, 400)
+FIRST_UNEVEN = 400  # From here, re-randomisation meets unequal variances, with no skew.
 NUISANCES = ("factors", "drift", "delay", "dropout", "added arm", "unavailable arm")
 OF_MEASUREMENTS = ("unequal variances", "skew")
 
@@ -68,15 +70,18 @@ def draw_case(number):
     policies = trialalloc.installed_policies().policies
     # Half ignore outcomes, as most real trials do. The rest take each policy in turn.
     name = FIXED[number // 2 % 3] if number % 2 else list(policies)[number // 2 % len(policies)]
-    name = FIXED[number % 3] if number >= FIRST_SEQUENTIAL else name
+    name = FIXED[number % 3] if number in GROUP_SEQUENTIAL else name
     while True:
+        name = luck.choice(list(policies)) if number >= FIRST_UNEVEN else name
         try:
             case = _case(luck, policies[name])
-            case = _sequential(luck, case) if number >= FIRST_SEQUENTIAL else case
-            designs_of(case)
+            case = _sequential(luck, case) if number in GROUP_SEQUENTIAL else case
+            method = verdict.method_for(designs_of(case), case.protocol.size)
         except trialalloc.InvalidInputError:
             continue
-        return case
+        is_uneven = case.nuisances.intersection(OF_MEASUREMENTS) == {"unequal variances"}
+        if number < FIRST_UNEVEN or (is_uneven and method == verdict.RERUN):
+            return case
 
 
 def _case(luck, policy):

@@ -22,7 +22,7 @@ from trialalloc.protocol.looks import EQUIVALENCE, FUTILITY, INFERIORITY
 from trialalloc.simulation.engine.driver import FULL
 from trialalloc.simulation.rerandomisation import Stage, as_rerun, observed_extremes
 from trialalloc.simulation.runner import Runner
-from trialalloc.simulation.verdicts import settled_p_values
+from trialalloc.simulation.verdicts import rerun_p_values
 
 LEAST_COVERAGE = 0.93
 DOUBTS = 3.5  # Monte Carlo errors. With 300 cases, fewer would often be passed by luck.
@@ -105,7 +105,7 @@ def _p_values(trials, sample, stages, seed):
     extremes = sample.extremes(trials.arms, np.arange(trials.count))
     seen = observed_extremes(sample.protocol, extremes, has_stopped, runs.selected)
     cut = [Stage(runner, replace(s, sizes=sizes.clip(max=s.size))) for runner, s in stages]
-    return settled_p_values(cut, sample, seen, seed + 2**40, 0)
+    return rerun_p_values(cut, sample, trials.arms, seen, seed + 2**40, 0)
 
 
 def _dataset(trials, sample, stages, were_kept, trial):
@@ -197,7 +197,7 @@ def summarise(results):
 
 
 if __name__ == "__main__":
-    ends = [int(each) for each in (sys.argv[1] if sys.argv[1:] else "400").split(":")]
+    ends = [int(each) for each in (sys.argv[1] if sys.argv[1:] else "440").split(":")]
     count = int(sys.argv[2]) if sys.argv[2:] else 2_000
     results = []
     with ProcessPoolExecutor() as pool:

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from analysed import ECMO, KEYS, URN, WHY
 from helpers import enrol, protocol, quick_trial
@@ -152,3 +153,23 @@ def test_a_method_whose_conditions_fail_is_left_out_with_the_reason():
     )
     assert not any(test.valid for test in found.tests.values())
     assert analyse(trial, as_of=before).headline == "re-randomisation"
+
+
+def test_a_measured_outcome_is_also_rerun_with_each_arms_own_spread():
+    had = np.array([0, 1, 0, 0, 1, 0, 0, 0, 1, 0, 0])
+    values = np.array([-1.5, 1.7, -0.4, 0.8, 2.6, -1.6, -1.2, 0.9, 4.0, -0.6, 0.0])
+    residuals = values - values.mean()
+    sds = np.sqrt([np.mean(residuals[had == arm] ** 2) for arm in (0, 1)])
+
+    def tail(arms, measured):
+        own, other = measured[arms == 1], measured[arms == 0]
+        return stats.ttest_ind(own, other, equal_var=False, alternative="greater").pvalue
+
+    every = [np.isin(range(11), own) * 1 for own in itertools.combinations(range(11), 3)]
+    seen = tail(had, values) + 1e-12
+    fixed = np.mean([tail(arms, values) <= seen for arms in every])
+    rescaled = np.mean([tail(arms, residuals * sds[arms] / sds[had]) <= seen for arms in every])
+    assert rescaled > 2 * fixed
+    design = protocol("equal", size=11, outcome={"type": "normal", "better": "higher"})
+    found = analyse({"arm": ["ab"[k] for k in had], "y": values}, design, arm="arm", outcome="y")
+    assert found.tests["re-randomisation-conditional"].p_value == pytest.approx(rescaled)

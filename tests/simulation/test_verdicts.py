@@ -114,6 +114,17 @@ def test_unequal_arms_with_unequal_variances_hold_the_level():
     assert result.type_i_error.mean == pytest.approx(0.05, abs=0.011)
 
 
+@pytest.mark.slow
+def test_re_randomisation_holds_its_level_when_one_arm_of_several_is_noisier():
+    """With its outcomes fixed in every rerun, this design errs in 7.5% of trials."""
+    rules = {"every": 33, "against": "control", "futility": 0.8, "futility_margin": 0.1}
+    keys = {"outcome": NORMAL, "control": "a", "stopping": rules, "analysis": {"sides": 2}}
+    design = protocol("equal", "abc", size=100, settings={"ratio": [1, 2, 2]}, **keys)
+    result = result_of(design, means=[0, 0, 0], sd=[1, 2, 1], verdict_runs=4_000)
+    assert "re-randomisation" in result.verdict
+    assert result.type_i_error.mean == pytest.approx(0.05, abs=0.011)
+
+
 @pytest.mark.parametrize("factors", [SITES, THREE])
 def test_power_allows_for_a_strong_factor(factors):
     design = protocol("minimisation", size=100, outcome=NORMAL, factors=factors)
@@ -164,6 +175,7 @@ DESIGNS = {
             "stopping": {"every": 25, "superiority": 0.97},
         },
     ),
+    "re-randomisation of measurements": ("ucb", {"outcome": NORMAL, "guardrails": FLOOR}),
     "re-randomisation": ("gittins", {"factors": SITES, "guardrails": {"min_probability": 0.25}}),
 }
 
@@ -203,7 +215,7 @@ def test_a_live_trial_of_the_same_participants_gets_the_verdict_that_was_counted
             )
         with pytest.raises(EnrolmentClosedError):
             trial.allocate("one more", {factor: each[0] for factor, each in plan.factors.items()})
-        verdict = analyse(trial, runs=3_000 if name == "re-randomisation" else 10).verdict
+        verdict = analyse(trial, runs=3_000 if name.startswith("re-randomisation") else 10).verdict
         assert verdict.better == [arm for k, arm in enumerate(plan.arms) if claims.better[k, run]]
         if verdict.method == "adjusted":
             assert verdict.p_value == pytest.approx(claims.p_values[run])
@@ -218,7 +230,7 @@ def sweep():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", range(0, 360, 15))
+@pytest.mark.parametrize("number", [*range(0, 360, 15), 69, 99])
 def test_a_slice_of_the_sweep(sweep, number):
     found = sweep["examine"](number, count=1_000, estimated=150)
     assert found.is_hopeless or list(found.faults()) == [], found.case

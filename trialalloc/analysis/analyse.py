@@ -111,7 +111,7 @@ def analyse(
     }
     estimates: dict[str, Estimates | str] = {} if effect in methods else {effect: headline}
     estimates |= {name: headline if name == effect else of(dataset) for name, of in methods.items()}
-    statistic = float(statistic_of(dataset)[0])
+    statistic = statistic_of(dataset)
     method = method_of(dataset, tests)
     verdict = verdict_of(dataset, method, tests)
     return Analysis(

@@ -1,5 +1,6 @@
 """Each test that a trial's design allows, and the reason for each that it does not."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,7 +17,13 @@ from trialalloc.simulation.enumeration import obstacle_to_enumerating
 from trialalloc.simulation.exact_tests import MAX_SIZE, ExactNull
 from trialalloc.simulation.measures import ordinary_p_value
 from trialalloc.simulation.parallel import RunOptions
-from trialalloc.simulation.rerandomisation import enumerated, observed_extremes, sampled
+from trialalloc.simulation.rerandomisation import (
+    Reruns,
+    enumerated,
+    observed_extremes,
+    sampled,
+    with_spreads,
+)
 
 RERUN_GIVEN_SIZES = "re-randomisation-conditional"
 FEWEST_ALIKE = 200  # reruns with the trial's own arm sizes
@@ -52,8 +59,14 @@ class Test:
 Found = Iterator[tuple[str, Test | str]]  # a name, and its result or why there is none
 
 
-def statistic_of(dataset: Dataset) -> Floats:
-    """Return the protocol's statistic on each side."""
+def statistic_of(dataset: Dataset) -> float:
+    """Return the highest of the arms' against control; NaN if there is none."""
+    tested = dataset.tested
+    return float(np.fmax.reduce(tested.sample.statistics(tested.arms[:, None])[:, 0]))
+
+
+def extremes_in(dataset: Dataset) -> Floats:
+    """Return, for each side, what its reruns are compared with."""
     tested = dataset.tested
     return tested.sample.extremes(tested.arms[:, None], np.zeros(1, np.int64))[:, 0]
 
@@ -72,51 +85,61 @@ def tests_of(dataset: Dataset, options: RunOptions) -> Found:
 
 
 def _rerandomised(dataset: Dataset, options: RunOptions) -> Found:
-    protocol = dataset.protocol
+    """A measured outcome is rerun twice: as it was, and with each arm's own spread. The first is
+    exact if the arms are alike, and the second is near enough if only their means are."""
     dataset = dataset.tested
+    ways = [dataset.stages]
+    if spreads := dataset.sample.spreads(dataset.arms[:, None]):
+        ways.append(with_spreads(dataset.stages, spreads))
     try:
-        if any(
-            each.protocol.stopping and each.protocol.stopping.needs_history
-            for each in dataset.designs
-        ):
-            raise PolicyError("The stopping rule has a test of its own.")
-        if dataset.obstacle:
-            raise PolicyError(f"The design cannot be rerun: {dataset.obstacle}.")
-        reruns = enumerated(dataset.stages, dataset.sample) or sampled(
-            dataset.stages, dataset.sample, options
-        )
+        _require_rerunnable(dataset)
+        every = [
+            enumerated(stages, dataset.sample)
+            or sampled(stages, dataset.sample, options.part(place, len(ways)))
+            for place, stages in enumerate(ways)
+        ]
     except PolicyError as error:
         yield from ((name, error.worded(in_plain_words)) for name in (RERUN, RERUN_GIVEN_SIZES))
         return
-    seen = observed_extremes(
-        protocol, statistic_of(dataset), dataset.stopped_at is not None, dataset.selected
-    )
+    has_stopped = dataset.stopped_at is not None
+    seen = observed_extremes(dataset.protocol, extremes_in(dataset), has_stopped, dataset.selected)
+    yield RERUN, _weakest([_among_all(dataset, reruns, seen) for reruns in every])
+    yield RERUN_GIVEN_SIZES, _weakest([_given_sizes(dataset, reruns, seen) for reruns in every])
+
+
+def _require_rerunnable(dataset: Dataset) -> None:
+    rules = [design.protocol.stopping for design in dataset.designs]
+    if any(rule and rule.needs_history for rule in rules):
+        raise PolicyError("The stopping rule has a test of its own.")
+    if dataset.obstacle:
+        raise PolicyError(f"The design cannot be rerun: {dataset.obstacle}.")
+
+
+def _weakest(tests: list[Test | str]) -> Test | str:
+    return max(tests, key=lambda test: math.inf if isinstance(test, str) else test.p_value)
+
+
+def _among_all(dataset: Dataset, reruns: Reruns, seen: Floats) -> Test:
+    sides = dataset.protocol.analysis.sides
     count = reruns.sizes.shape[1]
-    sides = protocol.analysis.sides
     chances = np.full(count, 1 / count) if reruns.chances is None else reruns.chances
-    several = (
-        " It tests that no arm differs, and does not say which does."
-        if len(protocol.arms) > 2
-        else ""
-    )
+    assumes = _ASSUMES[RERUN]
+    if len(dataset.protocol.arms) > 2:
+        assumes += " It tests that no arm differs, and does not say which does."
     null = reruns.extremes[0], chances
     least, _ = reruns.p_value(np.maximum(reruns.extremes.max(axis=1), seen), sides)
-    yield (
-        RERUN,
-        Test(*reruns.p_value(seen, sides), True, _ASSUMES[RERUN] + several, count, null, least),
-    )
-    sizes = np.bincount(dataset.arms, minlength=len(protocol.arms))
-    alike = (reruns.sizes == sizes[:, None]).all(axis=0)
+    return Test(*reruns.p_value(seen, sides), True, assumes, count, null, least)
+
+
+def _given_sizes(dataset: Dataset, reruns: Reruns, seen: Floats) -> Test | str:
     if dataset.stopped_at is not None or dataset.has_looks:
-        yield RERUN_GIVEN_SIZES, "The design can stop early."
-    elif alike.sum() < (FEWEST_ALIKE if reruns.chances is None else 1):
-        yield (
-            RERUN_GIVEN_SIZES,
-            f"Too few reruns ({alike.sum()}) had the trial's arm sizes. Ask for more runs.",
-        )
-    else:
-        found = reruns.p_value(seen, sides, alike)
-        yield RERUN_GIVEN_SIZES, Test(*found, True, _ASSUMES[RERUN_GIVEN_SIZES], int(alike.sum()))
+        return "The design can stop early."
+    sizes = np.bincount(dataset.arms, minlength=len(dataset.protocol.arms))
+    alike = (reruns.sizes == sizes[:, None]).all(axis=0)
+    if alike.sum() < (FEWEST_ALIKE if reruns.chances is None else 1):
+        return f"Too few reruns ({alike.sum()}) had the trial's arm sizes. Ask for more runs."
+    found = reruns.p_value(seen, dataset.protocol.analysis.sides, alike)
+    return Test(*found, True, _ASSUMES[RERUN_GIVEN_SIZES], int(alike.sum()))
 
 
 def _exact(dataset: Dataset, options: RunOptions) -> Found:

@@ -18,6 +18,7 @@ from trialalloc.protocol import Protocol
 from trialalloc.protocol.analysis import Analysis
 from trialalloc.protocol.ranked import Followed, Ranked
 from trialalloc.statistics.main_effects import MainEffects, Terms, less_main_effects
+from trialalloc.statistics.spreads import Spreads
 from trialalloc.statistics.strata import Cells, Contrast, Pairs
 
 UNCOMPARED = -1  # the group of someone who could have had only one arm
@@ -168,6 +169,37 @@ class Sample:
         parts = self._cells_in_parts(self._rerun_values, arms, owners)
         return np.hstack([extremes(self.protocol, cells) for cells in parts])
 
+    def statistics(self, arms: Any) -> Floats:
+        """Return each trial's, by [other arm, trial], on the statistic's own scale."""
+        cells = self._cells(self._rerun_values, arms, np.arange(arms.shape[1]))
+        return _ranked_by(self.protocol, cells).statistic
+
+    def spreads(self, arms: Any) -> Spreads | None:
+        """Return each trial's arms' own, if its outcome can differ in spread alone."""
+        outcome = self.protocol.outcome
+        if outcome.is_coded or isinstance(outcome, Ranked):
+            return None
+        allocated = replace(self, values=np.where(arms >= 0, self.values, np.nan))
+        return Spreads.of(allocated.less_main_effects(), arms, len(self.protocol.arms))
+
+    def extremes_with(self, spreads: Spreads, arms: Any, owners: Integers) -> Floats:
+        """Return the `extremes`, were each outcome to have had the spread of its arm in the run."""
+        at_once = max(MOST_CELLS // len(arms), 1)
+        parts = []
+        for first in range(0, len(owners), at_once):
+            runs = slice(first, first + at_once)
+            own = owners[runs]
+            shifts = spreads.shifts(slice(len(arms)), arms[:, runs], own)
+            moved = Sample(
+                self.protocol,
+                self.values[: len(arms), own] + shifts,
+                self.groups[: len(arms), own],
+                self.levels[:, : len(arms), own],
+                self.covariates[:, : len(arms), own] if len(self.covariates) else self.covariates,
+            )
+            parts.append(moved.extremes(arms[:, runs], np.arange(len(own))))
+        return np.hstack(parts)
+
     def less_main_effects(self) -> Floats:
         return less_main_effects(self.values, self._terms)
 
@@ -281,17 +313,23 @@ def _are_unequal(protocol: Protocol, pairs: Pairs) -> Bools:
 
 def extremes(protocol: Protocol, cells: Cells) -> Floats:
     """Return, by [side, run], the highest of the arms' statistics against control, and minus the
-    lowest. Where there is none, as for an empty arm, it is minus infinity."""
-    pairs = Pairs(cells, protocol.control_number)
-    match protocol.analysis.statistic:
-        case "successes":
-            values = pairs.own.totals.sum(axis=0)
-        case "difference":
-            values = pairs.difference
-        case _:
-            is_ranked = isinstance(protocol.outcome, Ranked)
-            values = (pairs.under_null() if is_ranked else protocol.outcome.tested(pairs)).statistic
+    lowest. Where there is none, as for an empty arm, it is minus infinity.
+
+    A t is put on the normal scale, since one with few degrees of freedom is less surprising.
+    """
+    values = _ranked_by(protocol, cells).deviate
     return np.array([np.fmax.reduce(side, axis=0, initial=-np.inf) for side in (values, -values)])
+
+
+def _ranked_by(protocol: Protocol, cells: Cells) -> Contrast:
+    pairs = Pairs(cells, protocol.control_number)
+    unscaled = np.ones_like(pairs.difference)
+    if protocol.analysis.statistic == "successes":
+        return Contrast(pairs.own.totals.sum(axis=0), unscaled)
+    if protocol.analysis.statistic == "difference":
+        return Contrast(pairs.difference, unscaled)
+    is_ranked = isinstance(protocol.outcome, Ranked)
+    return pairs.under_null() if is_ranked else protocol.outcome.tested(pairs)
 
 
 @leaf_kernel

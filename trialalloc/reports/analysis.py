@@ -4,6 +4,7 @@ import numpy as np
 
 from trialalloc.analysis import summary
 from trialalloc.analysis.analyse import Analysis
+from trialalloc.analysis.significance import extremes_in
 from trialalloc.decision.verdict import RERUN
 from trialalloc.protocol.analysis import EXACT_TESTS
 from trialalloc.reports import plots
@@ -62,5 +63,5 @@ def _null_distribution(analysis: Analysis) -> tuple[str, float, str] | None:
         label=" no effect",
     )
     if analysis.statistic is not None:
-        axes.axvline(analysis.statistic, color=plots.COLOURS[1], label=" this trial")
+        axes.axvline(extremes_in(analysis.dataset)[0], color=plots.COLOURS[1], label=" this trial")
     return plots.finished(axes), float(null[1][~shown].sum()), name

@@ -20,6 +20,7 @@ from trialalloc.simulation.engine.driver import FULL, Runs
 from trialalloc.simulation.engine.recorded import InOrder, Rerun
 from trialalloc.simulation.parallel import RunOptions, chunks_of, in_order
 from trialalloc.simulation.runner import Runner
+from trialalloc.statistics.spreads import Spreads
 from trialalloc.statistics.ties import is_at_least
 
 MAX_PATHS = 2**14
@@ -62,6 +63,10 @@ def as_rerun(design: Design) -> Design:
 
 def is_advisory(protocol: Protocol) -> bool:
     return protocol.stopping is not None and protocol.stopping.is_advisory(protocol)
+
+
+def with_spreads(stages: Sequence[Stage], spreads: Spreads) -> list[Stage]:
+    return [Stage(runner, replace(source, spreads=spreads)) for runner, source in stages]
 
 
 def sampled(stages: Sequence[Stage], sample: Sample, options: RunOptions) -> Reruns:
@@ -163,7 +168,12 @@ def _scored(runs: Runs, sample: Sample) -> Reruns:
 def extremes_of(reruns: Runs, sample: Sample, owners: Integers) -> Floats:
     """A run that stops early counts as the most extreme for the arm that it selects."""
     stopped = stopped_early(sample.protocol, reruns.selected)
-    return np.where(reruns.ending != FULL, stopped, sample.extremes(arms_in(reruns), owners))
+    assert isinstance(reruns.source, Rerun)
+    if spreads := reruns.source.spreads:
+        found = sample.extremes_with(spreads, arms_in(reruns), owners)
+    else:
+        found = sample.extremes(arms_in(reruns), owners)
+    return np.where(reruns.ending != FULL, stopped, found)
 
 
 def stopped_early(protocol: Protocol, selected: Any) -> Floats:

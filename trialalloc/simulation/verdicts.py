@@ -32,6 +32,7 @@ from trialalloc.simulation.rerandomisation import (
     extremes_of,
     observed_extremes,
     run_through,
+    with_spreads,
 )
 from trialalloc.simulation.runner import Runner
 from trialalloc.statistics.ties import is_at_least
@@ -102,7 +103,7 @@ def claims_of(runner: Runner, runs: Runs, method: str | None, seed: int, first: 
     found = sample.extremes(arms, np.arange(arms.shape[1]))
     seen = observed_extremes(protocol, found, has_stopped, runs.selected)
     stage = Stage(_rerunner(runner), _rerun_of(runs))
-    p_values = settled_p_values([stage], sample, seen, seed + 2**62, first)
+    p_values = rerun_p_values([stage], sample, arms, seen, seed + 2**62, first)
     return verdict.by_one_test(protocol, RERUN, p_values, sample.leads(arms))
 
 
@@ -135,8 +136,20 @@ def sample_of(runs: Runs) -> tuple[Sample, Integers]:
     return sample, np.where(is_used, people.arms[:longest], np.int8(-1))
 
 
-def settled_p_values(
-    stages: Sequence[Stage], sample: Sample, seen: Floats, seed: int, first: int
+def rerun_p_values(
+    stages: Sequence[Stage], sample: Sample, arms: Any, seen: Floats, seed: int, first: int
+) -> Floats:
+    """Return each trial's. Only those that pass with their outcomes fixed need more reruns."""
+    p_values = _settled(stages, sample, seen, np.arange(seen.shape[1]), seed, first)
+    if spreads := sample.spreads(arms):
+        passing = np.flatnonzero(p_values <= sample.protocol.analysis.alpha)
+        again = _settled(with_spreads(stages, spreads), sample, seen, passing, seed, first)
+        p_values[passing] = np.maximum(p_values, again)[passing]
+    return p_values
+
+
+def _settled(
+    stages: Sequence[Stage], sample: Sample, seen: Floats, among: Integers, seed: int, first: int
 ) -> Floats:
     """Rerun many trials together, in rounds. Each leaves as soon as it is plain on which side of
     the level it lies, so a p-value that is far from the level is a rough one.
@@ -150,7 +163,7 @@ def settled_p_values(
     beyond = np.zeros(seen.shape)
     p_values = np.ones(trials)
     at_once = min(runner.most_at_once(source) for runner, source in stages)
-    undecided = np.arange(trials)
+    undecided = among
     so_far = 0
     while so_far < most and len(undecided):
         more = min(most - so_far, so_far or FIRST_RERUNS)

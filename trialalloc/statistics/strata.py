@@ -34,6 +34,16 @@ class Contrast(NamedTuple):
     def statistic(self) -> Floats:
         return np.asarray(self.difference / np.sqrt(self.variance))
 
+    @property
+    @_quietly
+    def deviate(self) -> Floats:
+        """The normal deviate with the statistic's tail, by Wallace's (1959) approximation."""
+        t, freedom = self.statistic, self.freedom
+        if np.isinf(freedom).all():
+            return t
+        size = np.sqrt(freedom * np.log1p(t**2 / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
+        return np.where(np.isinf(freedom), t, np.copysign(size, t))
+
 
 class Pairs:
     @_quietly

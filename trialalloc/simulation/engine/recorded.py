@@ -14,6 +14,7 @@ from trialalloc.simulation.engine.driver import Runs
 from trialalloc.simulation.engine.source import Arrivals, Source
 from trialalloc.simulation.engine.streams import KEEP, OUTCOME, SHUFFLE, uniform
 from trialalloc.simulation.engine.tape import Tape
+from trialalloc.statistics.spreads import Spreads
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -126,6 +127,7 @@ class Rerun(Recorded):
     takes_last_look = False
     earlier: Integers | None = None  # [participant, run]: the arms that an earlier stage gave
     sizes: Integers | None = None  # for each copy, if they differ
+    spreads: Spreads | None = None  # With these, an outcome has the spread of its chosen arm.
 
     def arrivals(self, runs: Runs) -> Arrivals:
         return InOrder(self, runs)
@@ -304,9 +306,13 @@ class InOrder(_FromTape):
         return np.where(offered.any(axis=0), offered, open_arms)
 
     def treat(self) -> None:
-        if self._place < len(self.given):  # It is past them only if the policy has waited.
-            self.given[self._place] = self.people.arms
         super().treat()
+        if self._place >= len(self.given):  # It is past them only if the policy has waited.
+            return
+        self.given[self._place] = self.people.arms
+        if spreads := self.source.spreads:
+            owners = 0 if self.source.owners is None else self.source.owners
+            self.people.values += spreads.shifts(self._place, self.people.arms, owners)
 
     def inherit(self, other: Arrivals, parents: Integers) -> None:
         assert isinstance(other, InOrder)
