@@ -118,6 +118,9 @@ class Posterior(Stopping):
         is_simple = len(protocol.arms) == 2 or self.against == "best"
         return self.takes_effect == "on-decision" and is_simple
 
+    def binds_its_drops(self, protocol: Protocol) -> bool:
+        return not (self.is_advisory(protocol) and self.is_against_control)
+
     def binding_part(self) -> Self | None:
         others = ["futility", "futility_margin", "equivalence", "equivalence_margin"]
         others += ["predictive_futility"]

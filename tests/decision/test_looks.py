@@ -12,6 +12,8 @@ from trialalloc import (
     EnrolmentClosedError,
     InvalidInputError,
     Trial,
+    WaitError,
+    analyse,
     calibrate,
     simulate,
 )
@@ -137,6 +139,32 @@ def test_advice_waits_for_a_recorded_decision(url):
         enrol(trial, None)
     assert (trial.status().ending, trial.status().selected) == ("superiority", "b")
     assert Trial.open(url).verify().ok
+
+
+def advised_to_drop(**rules):
+    """Everyone on c has failed, and everyone else has succeeded."""
+    trial = quick_trial("blocks", "abc", control="a", stopping={"looks": [24]} | rules)
+    feed(trial, "ab", 24)
+    return trial
+
+
+def test_allocation_is_held_while_advice_that_the_verdict_rests_on_is_undecided():
+    trial = advised_to_drop(superiority=0.99, inferiority=0.01)
+    for _ in range(2):
+        with pytest.raises(WaitError, match="on hold until a decision"):
+            enrol(trial, None)
+    assert (trial.status().allocated, trial.status().advice["drop"]) == (24, ["c"])
+    assert trial.allocate("P24").repeated
+    trial.decide(True, reason="as advised")
+    assert "c" not in enrol(trial, *["success"] * 6)
+    assert analyse(trial, runs=10).verdict.method == "stopping-rule"
+    assert trial.verify().verified
+
+
+def test_allocation_goes_on_if_the_verdict_does_not_rest_on_the_advice():
+    trial = advised_to_drop(against="control", inferiority=0.01)
+    enrol(trial, None)
+    assert trial.status().advice["drop"] == ["c"]
 
 
 def test_advice_that_the_outcomes_have_overtaken_cannot_be_accepted():

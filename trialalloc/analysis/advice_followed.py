@@ -32,7 +32,8 @@ def course_of(events: list[Event]) -> Course:
     for event in (event for event in events if event.sequence not in replaced):
         data = event.data
         if is_a(event, Terms):
-            advisory = is_advisory(ProtocolVersion.of(event).protocol)
+            protocol = ProtocolVersion.of(event).protocol
+            advisory = is_advisory(protocol)
         elif is_a(event, Allocated) and awaited:
             why = f"it went on without following the look in event {awaited}"
             return Course(events, obstacle=why)
@@ -43,9 +44,11 @@ def course_of(events: list[Event]) -> Course:
                 why = f"a correction voided the look in event {event.sequence}, and none upholds it"
                 return Course(events, obstacle=why)
             return Course(events[: event.sequence], True, data["arm"])
-        elif is_a(event, Looked) and data["drop"] and not data["applied"]:
-            # With two arms against control, a drop is just advice to stop.
-            awaited = None if advisory and "best" not in data["chances"] else event.sequence
+        elif is_a(event, Looked):  # It replaces any advice on which nobody has been allocated.
+            is_binding = protocol.stopping and protocol.stopping.binds_its_drops(protocol)
+            awaited = (
+                event.sequence if is_binding and data["drop"] and not data["applied"] else None
+            )
         elif is_a(event, Decided) and data["accepted"]:
             if data["ending"]:
                 return Course(events[: event.sequence], True)

@@ -69,6 +69,11 @@ class Stopping(Section):
         """Whether a committee can decline all but its `binding_part`, and keep a valid test."""
         return False
 
+    def binds_its_drops(self, protocol: Protocol) -> bool:
+        """Whether its advice to drop an arm must be followed before the next allocation, if the
+        trial is to be rerun or judged by the rule."""
+        return not self.is_advisory(protocol)
+
     def binding_part(self) -> Self | None:
         return self
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from trialalloc.decision.revisions import LIKE_WITH_LIKE
 from trialalloc.errors import (
     DatabaseError,
     EnrolmentClosedError,
@@ -31,7 +32,9 @@ from trialalloc.live.typed_in import Levels, Numbers, clean_id, clean_reason
 from trialalloc.protocol.site_work import Checks
 from trialalloc.remedies import UNBLIND
 from trialalloc.text import quoted
+lazy from trialalloc.decision import verdict
 lazy from trialalloc.live.commands.ask_policy import Asking
+lazy from trialalloc.live.decisions.decider import Deciders
 
 _NO_CHECKS = Checks()
 
@@ -115,6 +118,8 @@ class _Attempts:
                 self._looking.take(store)
                 if closed := _why_closed(store):
                     return closed
+            if store.state.advice and self._awaits_decision(store):
+                return _held(request)
             if barrier := _why_barred(store, request):
                 store.record(Refused(**vars(request)), asked.reason)
                 return barrier
@@ -127,14 +132,31 @@ class _Attempts:
                 note_covariates(store, request.participant, covariates)
             return answer
 
+    def _awaits_decision(self, store: Store) -> bool:
+        """Whether to go on with an arm that a look would drop could cost the trial its verdict."""
+        advice = store.state.advice
+        protocol = store.protocol
+        if not (advice and advice["drop"] and protocol.stopping) or advice["arm"]:
+            return False
+        if store.version.rules_revision < LIKE_WITH_LIKE:
+            return False
+        designs = [self._deciders(store).design]
+        method = verdict.method_for(designs, protocol.size, protocol.analysis.test)
+        needs_its_rule = method in (verdict.RULE, verdict.RERUN)
+        return needs_its_rule and protocol.stopping.binds_its_drops(protocol)
+
+    def _deciders(self, store: Store) -> Deciders:
+        """If the protocol has just been amended, they are loaded outside the lock."""
+        deciders = self._context.cache.deciders
+        if deciders is None or deciders.receipt != store.version.receipt:
+            raise UnfinishedError(partial(self._context.deciders, store.version))
+        return deciders
+
     def _ask_policy(
         self, store: Store, request: Request, day: str | None
     ) -> tuple[Event, Enrolment] | TrialallocError:
         if not self.askings or self.askings[-1].deciders.receipt != store.version.receipt:
-            deciders = self._context.cache.deciders
-            if deciders is None or deciders.receipt != store.version.receipt:
-                raise UnfinishedError(partial(self._context.deciders, store.version))
-            self.askings.append(Asking(self._context, deciders, self.patience))
+            self.askings.append(Asking(self._context, self._deciders(store), self.patience))
         secret = self._context.secret(store)
         try:
             event, data = self.askings[-1].record_decision(
@@ -165,6 +187,13 @@ def _require_admissible(store: Store, request: Request, answers: Mapping[str, ob
     checks = store.protocol.checks or _NO_CHECKS
     checks.require_id(request.participant)
     checks.require_answers(answers)
+
+
+def _held(request: Request) -> WaitError:
+    return WaitError(
+        f"{quoted(request.participant)} was not allocated: allocation is on hold until a decision "
+        "on the latest interim look is recorded. Tell the trial office."
+    )
 
 
 def _out_of_stock(request: Request) -> WaitError:
