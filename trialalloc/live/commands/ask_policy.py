@@ -148,6 +148,8 @@ class Asking:
             since, memory = self._caught_up
             return News(memory, list(store.changed_since(since)))
         stored = store.recall()
+        if _last_seen(stored) == store.head.sequence:
+            return News(stored, [])
         changed = list(store.changed_since(_last_seen(stored), MOST_HEARD_IN_LOCK + 1))
         if len(changed) > MOST_HEARD_IN_LOCK:
             raise UnfinishedError(self._catch_up)

@@ -1,7 +1,7 @@
 """A trial's packs, in the database."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import batched
 
 import sqlalchemy as sa
 
@@ -31,11 +31,14 @@ class StoredPacks(Shelves):
         self._connection = connection
         self._own = {"own_trial": trial}
         self._batches: dict[str, list[Batch]] = {}  # An allocation asks several times.
+        self._drawn: dict[str, Pack] = {}  # It then looks up the pack that it has just drawn.
 
     def find(self, names: Iterable[str]) -> dict[str, Pack]:
-        keys = map(fold, names)
+        keys = list(map(fold, names))
+        if keys == list(self._drawn):
+            return dict(self._drawn)
         found: dict[str, Pack] = {}
-        while page := list(islice(keys, PAGE)):
+        for page in batched(keys, PAGE, strict=False):
             rows = self._connection.execute(_NAMED, self._own | {"keys": page})
             found |= {row.key: Pack(*row) for row in rows}
         return found
@@ -48,7 +51,9 @@ class StoredPacks(Shelves):
 
     def nth(self, site: str, batch: Batch, place: int) -> Pack:
         which = {"own_site": site, "own_arm": batch.arm, "own_expiry": batch.expiry}
-        return Pack(*self._connection.execute(_NTH, {**self._own, **which, "before": place}).one())
+        pack = Pack(*self._connection.execute(_NTH, {**self._own, **which, "before": place}).one())
+        self._drawn = {pack.key: pack}
+        return pack
 
     def every(self, **equal: str) -> list[Pack]:
         query = _EVERY.filter_by(**equal).order_by(packs.c.place)
@@ -65,6 +70,7 @@ class StoredPacks(Shelves):
         if not changed:
             return
         self._batches.clear()
+        self._drawn.clear()
         if changed[0].standing == LISTED:
             rows = [pack._asdict() | {"trial": self._own["own_trial"]} for pack in changed]
             self._connection.execute(sa.insert(packs), rows)
