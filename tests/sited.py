@@ -13,6 +13,19 @@ X, Y = {"site": "x"}, {"site": "y"}
 PASSWORD = "three unrelated words"
 AT_A_SITE = ["recruiter", "assessor", "pharmacist", "investigator"]
 ROLES = [*AT_A_SITE, "manager", "statistician", "monitor"]
+# What differs between twin trials by chance, or by the clock.
+INCIDENTAL = "|".join(
+    [
+        r"[0-9a-f]{64}",
+        r"(?<=R\d{4}-)\w{4}",
+        r"\d\d \w{3} \d{4}, [\d:]+",
+        r"\d{4}-\d\d-\d\d[ T]?[\d:+.]*",
+        r"K0\d\d",
+        r"token=[\w-]+",
+        r"##[0-9a-f]{40}",
+        r'base64,[^"]*',
+    ]
+)
 
 
 def pack_list(count, expiry="2099-01-01", first=1):

@@ -1,4 +1,6 @@
+import itertools
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,14 +13,16 @@ import schemathesis
 import time_machine
 from fastapi.testclient import TestClient
 
-from helpers import everything, protocol
-from sited import ARMS, AT_A_SITE, ROLES, stocked_trial
+from helpers import everything, execute, protocol
+from sited import ARMS, AT_A_SITE, INCIDENTAL, ROLES, stocked_trial
 from trialalloc import Trial
 from trialalloc.service import create_app
 
 WHY, MINE, THEIRS = {"reason": "because"}, {"participant": "at/x"}, {"participant": "at/y"}
 OVERSEERS = "manager monitor statistician"
 KEEPERS = "pharmacist manager"
+SEEING = ("pharmacist", "packer", "statistician")
+NEW_PACK = {"pack": "N1", "arm": "aspirin", "expiry": "2099-01-01"}
 # Each route: who may use it, a request that they may make, and one that concerns another site.
 ROUTES = {
     "POST allocations": (
@@ -61,6 +65,15 @@ ROUTES = {
         WHY | {"packs": ["K101"], "site": "y"},
     ),
     "POST packs-withheld": (KEEPERS, WHY | {"packs": ["K100"]}, WHY | {"packs": ["K031..K060"]}),
+    "POST packs": ("pharmacist", WHY, None),
+    "POST pack-lists": ("packer", WHY | {"rows": [NEW_PACK]}, None),
+    "POST packs-generated": (
+        "packer",
+        WHY | {"count": 6, "expiry": "2099-01-01", "listed": 121},
+        None,
+    ),
+    "POST outcome-imports": ("manager", WHY | {"rows": [THEIRS | {"outcome": "success"}]}, None),
+    "POST randomisation-lists": ("statistician", WHY | {"rows": [{"arm": "aspirin"}]}, None),
     "POST sites": ("manager", WHY | {"site": "y", "phase": "paused"}, None),
     "POST caps": ("manager", WHY | {"where": {"site": "y"}, "most": 9}, None),
     "POST in-error": ("manager", MINE | WHY, None),
@@ -77,12 +90,23 @@ ROUTES = {
 }
 # The first role to ask changes something, so that the next is told that it has been done.
 ONCE = ("POST packs-given", "POST withdrawals", "POST packs-received", "POST packs-withheld")
+SHOWING_ARMS = [
+    f"POST {name}"
+    for name in (
+        *("dispensing", "unblindings", "packs", "pack-lists", "packs-generated"),
+        *("status", "log", "participants", "explanations"),
+    )
+]
 
 
 @pytest.fixture
 def served(url):
+    return serve(url)
+
+
+def serve(url, **keys):
     """A client, and tokens by name."""
-    trial = stocked_trial(url, size=10_000, outcome={"due_days": 0}, covariates=["age"])
+    trial = stocked_trial(url, size=10_000, outcome={"due_days": 0}, covariates=["age"], **keys)
     for site in "xy":
         trial.allocate(f"at/{site}", {"site": site})
     trial.enter("entered", "placebo", {"site": "x"}, **WHY)
@@ -94,6 +118,7 @@ def served(url):
         tokens[f"other {role}"] = other.issue_token(role, role, **WHY).token
         tokens[f"revoked {role}"] = trial.issue_token("gone", role, site, **WHY).token
         trial.revoke_token("gone", **WHY)
+    tokens["packer"] = trial.issue_token("packer", "pharmacist", **WHY).token
     return TestClient(create_app(url)), tokens
 
 
@@ -111,8 +136,10 @@ def test_every_route_under_every_role_site_trial_and_state_of_token(served, url)
     for route, (roles, body, elsewhere) in ROUTES.items():
         before = everything(url)
         for name, token in [*tokens.items(), ("none", None), ("forged", "trialalloc_forged")]:
+            if name == "packer" and "pharmacist" in roles:
+                continue
             if name not in roles.split():
-                expected = 403 if name in ROLES or name.startswith("other") else 401
+                expected = 403 if name in (*ROLES, "packer") or name.startswith("other") else 401
                 assert ask(client, token, route, body).status_code == expected, (route, name)
             elif elsewhere and name in AT_A_SITE:
                 assert ask(client, token, route, elsewhere).status_code in (403, 404), (route, name)
@@ -120,9 +147,10 @@ def test_every_route_under_every_role_site_trial_and_state_of_token(served, url)
         for place, role in enumerate(roles.split()):
             answer = ask(client, tokens[role], route, body)
             expected = (409, 422) if place and route in ONCE else (200,)
+            if route == "POST randomisation-lists":  # This trial has another policy.
+                expected = (422,)
             assert answer.status_code in expected, (route, role, answer.text)
-            unblinds = route.endswith(("dispensing", "unblindings")) or roles == "statistician"
-            assert any(arm in answer.text for arm in ARMS) == unblinds, (route, role)
+            assert any(arm in answer.text for arm in ARMS) == (route in SHOWING_ARMS), (route, role)
             assert role not in AT_A_SITE or '"y"' not in answer.text
     trial = Trial.open(url, "test")
     readers = {event.actor for event in trial.log() if event.kind == "accessed"}
@@ -130,6 +158,109 @@ def test_every_route_under_every_role_site_trial_and_state_of_token(served, url)
     assert next(trial.log("new")).actor == "recruiter"
     assert not any(token in repr(everything(url)) for token in tokens.values())
     assert trial.verify().ok
+
+
+def witnessed(url):
+    """Return every answer that a blinded role can get, and the arms."""
+    client, tokens = serve(url, policy="thompson", stopping={"every": 8, "superiority": 0.999999})
+    trial = Trial.open(url, "test")
+    # With this many, no arm can run out, which a site would notice.
+    trial.receive_packs(trial.ship_packs("K061..K099", "x", **WHY).packs, "x", **WHY)
+    for number in range(9):
+        trial.allocate(f"P{number}", {"site": "x"})
+        trial.record_outcome(f"P{number}", "success" if number % 3 else "failure")
+    seen = []
+    readings = [route for route in ROUTES if route.startswith("GET")]
+    for route in [*ROUTES, *readings]:
+        _, body, elsewhere = ROUTES[route]
+        # Those who may see arms act too, so that what they leave in the log is compared.
+        for role, request in itertools.product([*ROLES, "packer"], [body, body, elsewhere or body]):
+            answer = ask(client, tokens[role], route, request)
+            if not (route in SHOWING_ARMS and answer.is_success):
+                seen.append((route, role, answer.status_code, without_chance(answer.json())))
+    return seen, execute(url, "SELECT arm FROM trialalloc_participants ORDER BY number")
+
+
+def without_chance(value):
+    """Leave out times, hashes, and which packs were drawn. Those are listed by their numbers."""
+    if isinstance(value, dict):
+        return {key: without_chance(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return sorted(map(without_chance, value), key=repr)
+    return re.sub(INCIDENTAL, "", value) if isinstance(value, str) else value
+
+
+def test_twin_trials_routes_look_the_same_to_every_role(tmp_path):
+    (one, arms), (other, other_arms) = (witnessed(f"sqlite:///{tmp_path / n}.db") for n in "ab")
+    assert arms != other_arms
+    assert {route for route, _, status, _ in one if status == 200} >= {"GET log", "GET packs"}
+    for first, second in zip(one, other, strict=True):
+        assert first == second
+    assert not re.search("|".join(ARMS), repr([each for each in one if each[1] not in SEEING]))
+
+
+def test_packs_are_listed_once_however_often_it_is_asked(served):
+    client, tokens = served
+
+    def send(name, **body):
+        return ask(client, tokens["packer"], f"POST {name}", WHY | body)
+
+    rows = [NEW_PACK | {"pack": f"N{number}"} for number in range(1_000)]
+    assert send("pack-lists", rows=rows, preview=True).json()["receipt"] is None
+    assert [len(send("pack-lists", rows=rows).json()["new"]) for _ in "12"] == [1_000, 0]
+    assert "row 2" in send("pack-lists", rows=[rows[0], rows[1] | {"arm": "other"}]).text
+    first, again = (
+        send("packs-generated", count=6, expiry="2099-01-01", listed=1_120) for _ in "12"
+    )
+    assert (again.status_code, "1,126 packs" in again.text) == (409, True)
+    arms = {row["pack"]: row["arm"] for row in send("packs").json()["packs"]}
+    assert sorted(arms[pack] for pack in first.json()["new"]) == sorted(ARMS * 2)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "rows", "stored"),
+    [
+        ({}, [{"outcome": "success"}, {"outcome": "missing"}], ["success", "missing"]),
+        (
+            {"type": "normal", "better": "lower"},
+            [{"outcome": 1.25e-7, "occurred": "2026-02-01"}, {"outcome": "missing"}],
+            ["1.25e-07", "missing"],
+        ),
+        (
+            {"type": "time-to-event", "better": "longer"},
+            [{"outcome": "event", "time": 3}, {"outcome": "censored", "time": 10}],
+            ["event at 3", "censored at 10"],
+        ),
+    ],
+)
+def test_outcomes_are_imported_all_or_none(url, outcome, rows, stored):
+    trial = Trial.create(url, protocol("equal", outcome=outcome))
+    for name in "AB":
+        trial.enter(name, "a", at="2026-01-01", **WHY)
+    token = trial.issue_token("manager", "manager", **WHY).token
+    rows = [row | {"participant": name} for name, row in zip("AB", rows, strict=True)]
+    client = TestClient(create_app(url))
+    with_stranger = WHY | {"rows": [*rows, rows[0] | {"participant": "C"}]}
+    assert ask(client, token, "POST outcome-imports", with_stranger).status_code == 409
+    assert trial.status().totals.pending == 2
+    assert ask(client, token, "POST outcome-imports", WHY | {"rows": rows}).json()["new"] == [
+        "A",
+        "B",
+    ]
+    assert [trial.find(name).outcome for name in "AB"] == stored
+
+
+def test_a_randomisation_list_is_followed_and_never_shown(url):
+    keys = {"settings": {"stratify_by": ["site"]}, "factors": {"site": ["x", "y"]}}
+    trial = Trial.create(url, protocol("list", ARMS, **keys))
+    token = trial.issue_token("statistician", "statistician", **WHY).token
+    arms = [*ARMS, *reversed(ARMS)] * 2
+    body = WHY | {"rows": [{"arm": arm, "factors": {"site": "y"}} for arm in arms]}
+    client = TestClient(create_app(url))
+    first, again = (ask(client, token, "POST randomisation-lists", body) for _ in "12")
+    assert (first.status_code, again.status_code) == (200, 409)
+    assert not re.search("|".join(ARMS), first.text)
+    assert [trial.allocate(str(n), {"site": "y"}).arm for n in range(12)] == arms
 
 
 def test_only_the_health_check_and_the_pages_work_without_a_token(served):

@@ -249,7 +249,8 @@ class Trial:
 
         Raises:
             EnrolmentClosedError: The trial or their site is paused, closed or full, or has stopped.
-            WaitError: The policy needs pending outcomes, or too few arms or packs are available.
+            WaitError: The policy needs pending outcomes; too few arms or packs are available; or
+                advice to drop an arm awaits a decision.
             ConflictError: The id was allocated with other factors.
             PolicyError: The policy is absent or has failed. Nobody was allocated.
         """
@@ -709,10 +710,11 @@ class Trial:
     def generate_packs(
         self,
         count: int,
-        file: File,
+        file: File | None,
         *,
         expiry: date | str,
         lot: str = "",
+        listed: int | None = None,
         reason: str,
         actor: str | None = None,
     ) -> Import:
@@ -720,17 +722,19 @@ class Trial:
 
         Args:
             count: It is rounded up, to keep the allocation ratio.
-            file: It ends in .csv or .xlsx.
+            file: It ends in .csv or .xlsx. With None, read their arms from `packs`.
             expiry: The last day on which they can be used.
             lot: Their lot, if they have one.
+            listed: How many packs the trial has so far. With it, a repeat cannot list them twice.
 
         Returns:
             The `new` packs' numbers, and their `counts` by arm.
 
         Raises:
+            ConflictError: The file exists, or `listed` is wrong.
             BlindedError: It needs unblinded access.
         """
-        return generate_packs(self._context, count, expiry, lot, file, reason, actor)
+        return generate_packs(self._context, count, expiry, lot, file, listed, reason, actor)
 
     def ship_packs(
         self, packs: Names | int, site: str | None, *, reason: str, actor: str | None = None

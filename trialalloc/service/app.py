@@ -13,7 +13,7 @@ from trialalloc import errors
 from trialalloc.accounts import Accounts
 from trialalloc.ledger.secret import KeyFile
 from trialalloc.remedies import Action, Remedy, in_plain_words
-from trialalloc.service import routes, site_routes  # noqa: F401  Importing each adds its routes.
+from trialalloc.service import list_routes, routes, site_routes  # noqa: F401  Each adds routes.
 from trialalloc.service.callers import Trials, authenticate
 from trialalloc.service.notifying import sending_notices
 from trialalloc.service.routing import router
@@ -21,6 +21,7 @@ from trialalloc.web.app import Pages, is_page
 from trialalloc.web.refusals import fit_to_show, status_of
 
 MAX_BODY_BYTES = 16_384
+MAX_LIST_BYTES = 8 * 2**20
 
 _ROUTES = {
     "correct_outcome": "POST corrections",
@@ -40,7 +41,7 @@ def create_app(database: Any, *, key_file: KeyFile = None, needs_keys: bool = Tr
         title="trialalloc",
         version=version("trialalloc"),
         description="Every request but the health check needs a token, which is for one trial and "
-        f"one role. A body can have {MAX_BODY_BYTES:,} bytes.",
+        f"one role. A body can have {MAX_BODY_BYTES:,} bytes, or a list's {MAX_LIST_BYTES:,}.",
         docs_url=None,  # its page would load scripts from elsewhere, and could send no token
         redoc_url=None,
         lifespan=sending_notices,
@@ -103,17 +104,18 @@ class _Gate:
                 message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
             await send(message)
 
-        return await (answer or self.app)(scope, _bounded(receive), uncached)
+        most = MAX_LIST_BYTES if path.rpartition("/")[2] in list_routes.LONG else MAX_BODY_BYTES
+        return await (answer or self.app)(scope, _bounded(receive, most), uncached)
 
 
-def _bounded(receive: Receive) -> Callable[[], Awaitable[Message]]:
+def _bounded(receive: Receive, most: int) -> Callable[[], Awaitable[Message]]:
     size = 0
 
     async def bounded() -> Message:
         nonlocal size
         message = await receive()
-        if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"A body can have {MAX_BODY_BYTES:,} bytes at most.")
+        if (size := size + len(message.get("body", b""))) > most:
+            raise HTTPException(413, f"A body can have {most:,} bytes at most.")
         return message
 
     return bounded

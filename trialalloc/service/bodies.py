@@ -131,3 +131,42 @@ class Role(Access):
     name: Name
     role: Name
     site: Levels | None = None
+
+
+class Previewed(Access):
+    preview: bool = Field(False, description="Whether only to say what it would do.")
+
+
+class OutcomeImport(Previewed):
+    rows: list[Outcome] = Field(min_length=1)
+    correct: bool = False
+    accept: list[Name] = []
+    keep: list[Name] = []
+    skip_unknown: bool = False
+
+
+class PackRow(Body):
+    pack: Name
+    arm: Name
+    expiry: Name
+    lot: Name | None = None
+
+
+class PackList(Previewed):
+    rows: list[PackRow] = Field(min_length=1)
+
+
+class NewPacks(Access):
+    count: int
+    expiry: Name
+    lot: Name | Literal[""] = ""
+    listed: int = Field(description="How many the trial has so far, so that a repeat adds none.")
+
+
+class ListRow(Body):
+    arm: Name
+    factors: Levels = {}
+
+
+class RandomisationList(Access):
+    rows: list[ListRow] = Field(min_length=1, description="In the order of allocation.")

@@ -64,7 +64,8 @@ def generate_packs(
     count: int,
     expiry: date | str,
     lot: str,
-    file: File,
+    file: File | None,
+    listed: int | None,
     reason: str,
     actor: str | None,
 ) -> Import:
@@ -79,19 +80,24 @@ def generate_packs(
         ) from None
     if last_day < now()[:10]:
         raise InvalidInputError(f"The expiry, {last_day}, has passed.")
-    if plain_file(file).exists():
+    if file is not None and plain_file(file).exists():
         raise ConflictError(f"{file} exists, and may be an earlier batch's list. Name another.")
     require_unblinded(context, "a pack list")
     sees_arms(context, "generating packs")
     with context.writing(actor) as store:
         _require_ready(context, store)
+        if listed not in (None, store.state.packs):
+            raise ConflictError(
+                f"The trial has {store.state.packs:,} packs listed, not {listed:,}. If this "
+                "repeats a request, its packs are among them."
+            )
         arms = _shuffled(ratio_of(store.protocol, store.state.kept(store.protocol)), count)
         taken = [int(pack.key) for pack in store.packs.every() if pack.key.isdecimal()]
         first = max([FIRST_NUMBER - 1, *taken]) + 1
         rows = [[str(number), arm, lot, last_day] for number, arm in enumerate(arms, first)]
         event = store.record(PacksListed(len(rows), rows), reason)
-        # If the file cannot be written, nothing is listed.
-        write_table([dict(zip(COLUMNS, row, strict=True)) for row in rows], file)
+        if file is not None:  # If it cannot be written, nothing is listed.
+            write_table([dict(zip(COLUMNS, row, strict=True)) for row in rows], file)
     return Import([], {}, Counter(arms), [row[0] for row in rows], receipt=event.receipt)
 
 
