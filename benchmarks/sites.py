@@ -56,10 +56,10 @@ def started(url, size):
 def time_pages(url, trial, port):
     accounts = Accounts(url)
     tokens = [accounts.add(trial, trial.name, role, site, **WHY) for role, site in ROLES.items()]
-    session = accounts.accept([*filter(None, tokens)][-1], PASSWORD).session
-    root, cookies = f"http://127.0.0.1:{port}/pages/", {"trialalloc_session": session}
-    with httpx2.Client(base_url=root, cookies=cookies, timeout=60) as client:
-        token = re.search(r'form_token" value="(\w+)', client.get("sign-out").text)[1]
+    accounts.accept([*filter(None, tokens)][-1], PASSWORD)
+    with httpx2.Client(base_url=f"http://127.0.0.1:{port}/pages/", timeout=60) as client:
+        client.post("sign-in", data={"username": trial.name, "password": PASSWORD})
+        token = re.search(r'form_token" value="([#\w]+)', client.get("sign-out").text)[1]
         jobs = {
             name: partial(client.get, f"{name}?n=1&to=pause&site=site 0") for name in STAFF_PAGES
         }

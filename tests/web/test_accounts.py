@@ -49,9 +49,7 @@ def test_only_hashes_are_stored_and_no_backup_has_them(url, trial, doctor, tmp_p
     assert b"$argon2" not in (tmp_path / "copy.db").read_bytes()
 
 
-def test_a_session_ends_when_idle_when_old_and_on_revocation(accounts, trial, doctor):
-    with later(61):
-        assert accounts.signed_in(doctor.session) is None
+def test_a_session_ends_when_old_and_on_revocation(accounts, trial, doctor):
     for minutes in range(50, 800, 50):
         with later(minutes):
             assert bool(accounts.signed_in(doctor.session)) == (minutes < 720)

@@ -1,11 +1,14 @@
 import re
+import time
 
 import pytest
+import time_machine
 
 from helpers import everything, execute, protocol
 from sited import (
     ARMS,
     AT_A_SITE,
+    INCIDENTAL,
     PASSWORD,
     ROLES,
     WHY,
@@ -63,17 +66,6 @@ PAGES = {
 SHOWING_ARMS = ("by-arm", "dispensing", "unblind")
 ABOUT_SOMEONE = ("participant", "slip", "measurements", "outcome", "correct-outcome")
 ABOUT_SOMEONE += ("another-pack", "withdraw", "unblind")
-INCIDENTAL = "|".join(
-    [
-        r"[0-9a-f]{64}",
-        r"(?<=R\d{4}-)\w{4}",
-        r"\d\d \w{3} \d{4}, [\d:]+",
-        r"\d{4}-\d\d-\d\d[ T]?[\d:+.]*",
-        r"K0\d\d",
-        r"token=[\w-]+",
-        r'base64,[^"]*',
-    ]
-)
 
 
 class Unit:
@@ -205,10 +197,12 @@ def test_a_refusal_keeps_what_was_typed_as_text(unit):
 
 
 def test_a_form_from_another_site_does_nothing(unit):
+    anothers = hidden(unit.person("monitor").get("sign-out"))["form_token"]
     manager, before = unit.person("manager"), everything(unit.url)
     assert manager.send("phase?to=pause", **WHY, form_token="é").status_code == 403
     foreign = {"Sec-Fetch-Site": "cross-site"}
     assert manager.send("phase?to=pause", **WHY, headers=foreign).status_code == 403
+    assert manager.send("phase?to=pause", **WHY, form_token=anothers).status_code == 403
     assert everything(unit.url) == before
     assert "default-src 'none'" in manager.get("overview").headers["content-security-policy"]
     assert all(cookie.secure for cookie in manager.client.cookies.jar)
@@ -245,6 +239,32 @@ def test_a_file_of_outcomes_is_previewed_before_it_is_imported(unit):
     assert unit.trial.status().totals.pending == 2
     assert "imported: 2" in words(manager.send("import-outcomes", **hidden(preview)))
     assert unit.trial.status().totals.successes == 1
+
+
+def is_signed_in(person):
+    return person.get("home").url.path != "/pages/sign-in"
+
+
+def test_a_session_lasts_while_it_is_used_and_lapses_after_an_idle_hour(unit):
+    nurse = unit.person("recruiter")
+    start = time.time()
+    for minutes in (50, 100):
+        with time_machine.travel(start + 60 * minutes):
+            assert is_signed_in(nurse)
+    kept = dict(nurse.client.cookies)  # A thief's browser would not let it expire.
+    with time_machine.travel(start + 60 * 161):
+        thief = Person(unit.app)
+        thief.client.cookies.update(kept)
+        assert not is_signed_in(thief)
+
+
+def test_a_session_works_on_another_server_and_a_copy_of_it_ends_on_signing_out(unit):
+    nurse = unit.person("recruiter")
+    copy = Person(create_app(unit.url))
+    copy.client.cookies.update(nurse.client.cookies)
+    assert is_signed_in(copy)
+    assert "You have signed out" in nurse.send("sign-out").text
+    assert not is_signed_in(copy)
 
 
 def test_taking_away_a_role_ends_their_session(unit):

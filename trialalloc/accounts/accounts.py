@@ -1,23 +1,26 @@
 """Invitations, passwords and sessions."""
 
-import time
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import MovingWindowRateLimiter
 
 from trialalloc.accounts import passes
-from trialalloc.accounts.guesses import count_guess, forget_guesses
-from trialalloc.accounts.passes import DEVICE, INVITATION, MINUTE, SESSION
+from trialalloc.accounts.passes import DEVICE, INVITATION, SESSION
 from trialalloc.errors import ForbiddenError, InvalidInputError, NotFoundError
 from trialalloc.ledger import schema
 from trialalloc.ledger.database import Database
+from trialalloc.ledger.events import digest
 from trialalloc.ledger.host_transaction import Target, database_of
-from trialalloc.ledger.tables import accounts
+from trialalloc.ledger.tables import accounts, cookie_keys
 from trialalloc.live.access import UNBLINDED_ROLES, Holder, require_grantable, roles_of
 from trialalloc.live.trial import Trial
 from trialalloc.live.typed_in import Levels
@@ -26,6 +29,7 @@ from trialalloc.text import clean_name, fold, match
 SHORTEST_PASSWORD = 12
 LONGEST_PASSWORD = 200
 NO_PASSWORD = ""
+GUESSES = RateLimitItemPerMinute(8, 15)  # eight, in any 15 minutes
 SPENT_LINK = "This link has been used, or has expired. Ask the trial office for another."
 
 _hasher = PasswordHasher()
@@ -46,6 +50,13 @@ class Accounts:
 
     def __init__(self, database: Target | Database) -> None:
         self._database = database_of(database)
+        self._guesses = MovingWindowRateLimiter(MemoryStorage())
+
+    @cached_property
+    def cookie_key(self) -> str:
+        """Every server of this database signs with it. Alone, it lets nobody sign in."""
+        with self._transaction(write=False) as connection:
+            return str(connection.execute(cookie_keys.select()).scalar_one())
 
     def add(
         self,
@@ -91,9 +102,9 @@ class Accounts:
     def invited(self, token: str) -> str:
         """Return the name of the account that an invitation is for."""
         with self._transaction(write=False) as connection:
-            if (invitation := passes.find(connection, INVITATION, token)) is None:
+            if (key := passes.account_of(connection, INVITATION, token)) is None:
                 raise NotFoundError(SPENT_LINK)
-            return str(_row(connection, invitation.account).name)
+            return str(_row(connection, key).name)
 
     def accept(self, token: str, password: str) -> SignedIn:
         key = fold(self.invited(token))
@@ -113,9 +124,8 @@ class Accounts:
         """A browser that they have used before has its own allowance of guesses."""
         key = fold(name)
         with self._transaction(write=False) as connection:
-            known = passes.find(connection, DEVICE, device)
+            is_known = passes.account_of(connection, DEVICE, device) == key
             has_roles = bool(roles_of(connection, key))
-        is_known = known is not None and known.account == key
         if not self._is_password(key, password, device if is_known else f"{address} {key}"):
             raise ForbiddenError("That name or password is not right.")
         if not has_roles:
@@ -132,17 +142,12 @@ class Accounts:
     def signed_in(self, session: str) -> Account | None:
         """Roles are read each time, so that a revocation takes effect at once."""
         with self._database.transaction(write=False) as connection:
-            if not session or not schema.is_current(connection):
+            if (key := passes.account_of(connection, SESSION, session)) is None:
                 return None
-            if (found := passes.find(connection, SESSION, session)) is None:
-                return None
-            roles = roles_of(connection, found.account)
+            roles = roles_of(connection, key)
         if not roles:
             self.sign_out(session)
             return None
-        if found.used < time.time() - MINUTE:
-            with self._transaction(write=True) as connection:
-                passes.note_use(connection, SESSION, session)
         return Account(roles[0].name, roles)
 
     def sign_out(self, session: str) -> None:
@@ -150,9 +155,17 @@ class Accounts:
             passes.cancel(connection, SESSION, session)
 
     def _is_password(self, key: str, password: str, source: str) -> bool:
+        """Guesses are limited for each source, and never for an account as a whole. Otherwise a
+        stranger could lock out the doctor who needs to unblind someone."""
+        source = digest(ascii(source))
+        # It is counted before it is checked, so that guesses made at once cannot pass the limit.
+        if not self._guesses.hit(GUESSES, source):
+            raise ForbiddenError(
+                f"There have been too many wrong passwords. Wait {GUESSES.multiples} minutes, or "
+                "sign in on another device."
+            )
         with self._transaction(write=False) as connection:
             row = _row(connection, key)
-        count_guess(self._database, source)
         if row is None or row.password == NO_PASSWORD:
             _hasher.hash(password)  # It takes as long, so the delay does not tell who has one.
             return False
@@ -160,8 +173,7 @@ class Accounts:
             _hasher.verify(row.password, _normalised(password))
         except VerificationError:
             return False
-        with self._transaction(write=True) as connection:
-            forget_guesses(connection, source)
+        self._guesses.clear(GUESSES, source)
         return True
 
     @contextmanager

@@ -9,45 +9,35 @@ import sqlalchemy as sa
 from trialalloc.ledger.events import digest
 from trialalloc.ledger.tables import passes
 
-MINUTE, HOUR, DAY = 60, 3_600, 86_400
+HOUR = 3_600
+DAY = 24 * HOUR
 
 
 class Kind(NamedTuple):
     name: str
     lifetime: int  # in seconds
-    idle: int  # It also ends once it has gone unused for this long.
 
 
-INVITATION = Kind("invitation", 7 * DAY, 7 * DAY)
-SESSION = Kind("session", 12 * HOUR, HOUR)
-DEVICE = Kind("device", 365 * DAY, 365 * DAY)  # a browser in which the account has signed in
-
-
-class Pass(NamedTuple):
-    account: str
-    used: int
+INVITATION = Kind("invitation", 7 * DAY)
+SESSION = Kind("session", 12 * HOUR)
+DEVICE = Kind("device", 365 * DAY)  # a browser in which the account has signed in
 
 
 def issue(connection: sa.Connection, kind: Kind, account: str) -> str:
-    token, now = secrets.token_urlsafe(32), int(time.time())
+    token = secrets.token_urlsafe(32)
+    now = int(time.time())
     connection.execute(passes.delete().where(passes.c.expires < now))
-    times = {"expires": now + kind.lifetime, "used": now}
-    connection.execute(
-        passes.insert().values(digest=digest(token), kind=kind.name, account=account, **times)
-    )
+    row = {"digest": digest(token), "kind": kind.name, "account": account}
+    connection.execute(passes.insert().values(**row, expires=now + kind.lifetime))
     return token
 
 
-def find(connection: sa.Connection, kind: Kind, token: str) -> Pass | None:
-    now = int(time.time())
-    is_current = (passes.c.expires > now) & (passes.c.used > now - kind.idle)
-    query = sa.select(passes.c.account, passes.c.used).where(_is(kind, token), is_current)
-    row = connection.execute(query).first()
-    return None if row is None else Pass(*row)
-
-
-def note_use(connection: sa.Connection, kind: Kind, token: str) -> None:
-    connection.execute(passes.update().where(_is(kind, token)).values(used=int(time.time())))
+def account_of(connection: sa.Connection, kind: Kind, token: str) -> str | None:
+    """Return its key, unless the pass is unknown or has expired."""
+    is_current = passes.c.expires > int(time.time())
+    query = sa.select(passes.c.account).where(_is(kind, token), is_current)
+    key: str | None = connection.scalar(query)
+    return key
 
 
 def cancel(connection: sa.Connection, kind: Kind, token: str) -> bool:

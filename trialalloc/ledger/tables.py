@@ -68,14 +68,10 @@ passes = sa.Table(
     metadata,
     sa.Column("digest", sa.Text, primary_key=True),
     *_required(sa.Text, "kind", "account"),
-    *_required(sa.BigInteger, "expires", "used"),
+    *_required(sa.BigInteger, "expires"),
 )
-guesses = sa.Table(
-    "trialalloc_guesses",
-    metadata,
-    sa.Column("source", sa.Text, primary_key=True),
-    *_required(sa.Integer, "count"),
-    *_required(sa.BigInteger, "since"),
+cookie_keys = sa.Table(
+    "trialalloc_cookie_keys", metadata, sa.Column("key", sa.Text, primary_key=True)
 )
 cursors = _table(
     "cursors",

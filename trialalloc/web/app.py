@@ -1,6 +1,5 @@
 """The gate that every page passes: who is asking, from where, and for which trial."""
 
-import hmac
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -27,6 +26,7 @@ from trialalloc.web import (  # noqa: F401  Importing each registers its pages.
     unblinding,
 )
 from trialalloc.web.pages import PUBLIC_PAGES, STAFF_PAGES
+from trialalloc.web.protections import PAGE_HEADERS, keep_alive, with_session
 from trialalloc.web.visit import StaffVisit, Visit
 
 FOLDER = "/pages/"
@@ -35,13 +35,6 @@ MAX_STAFF_BYTES = 8 * 2**20
 MAX_FIELDS = 2_000
 HASHING_AT_ONCE = 4  # Strangers' guesses have these threads, and no others.
 
-HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
-    "img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
 _STATIC = {"style.css": "text/css", "pages.js": "text/javascript"}
 _FOREIGN = "That form did not come from this page, so nothing was done. Open the page again."
 
@@ -59,14 +52,23 @@ class Pages:
         self._strangers = anyio.CapacityLimiter(HASHING_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            key = await anyio.to_thread.run_sync(lambda: self._accounts.cookie_key)
+        except TrialallocError as error:  # The database is out of reach, or needs an upgrade.
+            response = self._refusal(Request({**scope, "session": {}}), error)
+            return await _protected(response)(scope, receive, send)
+        return await with_session(self._serve, Request(scope), key)(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with _closing(Request(scope, receive)) as request:
             try:
                 response = await self._answer(request)
             except TrialallocError as error:
-                response = Visit(request, self._accounts, FormData()).refuse(error)
-        for header, value in HEADERS.items():
-            response.headers.setdefault(header, value)
-        await response(scope, receive, send)
+                response = self._refusal(request, error)
+        await _protected(response)(scope, receive, send)
+
+    def _refusal(self, request: Request, error: TrialallocError) -> Response:
+        return Visit(request, self._accounts, FormData()).refuse(error)
 
     async def _answer(self, request: Request) -> Response:
         _, is_in_folder, name = request.scope["path"].rpartition(FOLDER)
@@ -85,6 +87,7 @@ class Pages:
         account = await anyio.to_thread.run_sync(self._accounts.signed_in, visit.session)
         if account is None:
             return visit.go("sign-in", "Nothing was done. Sign in again." if visit.is_post else "")
+        keep_alive(request)
         posted = await _form(request, MAX_STAFF_BYTES)
         return await anyio.to_thread.run_sync(self._staff_page, name, request, posted, account)
 
@@ -95,14 +98,19 @@ class Pages:
             raise ForbiddenError("You have no role in that trial.")
         visit = StaffVisit(request, self._accounts, posted, who, self._trial_named(trial), right)
         try:
-            sent, expected = visit.typed("form_token"), visit.form_token
-            if visit.is_post and not hmac.compare_digest(ascii(sent), ascii(expected)):
+            if visit.is_post and not visit.is_from_own_form:
                 raise ForbiddenError(_FOREIGN)
             if not visit.can(right):
                 raise ForbiddenError("Your role does not include this page.")
             return show(visit)
         except TrialallocError as error:
             return visit.refuse(error)
+
+
+def _protected(response: Response) -> Response:
+    for header, value in PAGE_HEADERS.items():
+        response.headers.setdefault(header, value)
+    return response
 
 
 async def _form(request: Request, most: int) -> FormData:

@@ -13,14 +13,11 @@ from trialalloc.live.views.status import status_in_words
 from trialalloc.web.forms import PASSWORD, REASON, YES, Field, Form, yes_or_no
 from trialalloc.web.managing import PHASES
 from trialalloc.web.pages import page
+from trialalloc.web.protections import REPORT_HEADERS
 from trialalloc.web.visit import StaffVisit
 lazy from trialalloc.reports.monitoring import trial_report
 
 ON_A_PAGE = 50
-# A report carries its own styles and pictures, and has no script.
-REPORT_POLICY = (
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
-)
 
 
 @page(Right.OVERSEE)
@@ -105,4 +102,4 @@ def _unblinded(visit: StaffVisit) -> Trial:
 
 
 def _report(history: History) -> Response:
-    return HTMLResponse(trial_report(history), headers={"Content-Security-Policy": REPORT_POLICY})
+    return HTMLResponse(trial_report(history), headers=REPORT_HEADERS)

@@ -9,7 +9,10 @@ from trialalloc.live.access import Right
 from trialalloc.web.forms import Field, Form
 from trialalloc.web.menu import menu_for
 from trialalloc.web.pages import page, public_page
-from trialalloc.web.visit import DEVICE, SESSION, StaffVisit, Visit
+from trialalloc.web.protections import needs_tls
+from trialalloc.web.visit import PASS, StaffVisit, Visit
+
+DEVICE = "trialalloc_device"  # This cookie outlasts the session.
 
 
 def invitation_link(url: str, token: str) -> str:
@@ -58,11 +61,18 @@ def home(visit: StaffVisit) -> Response:
 def sign_out(visit: StaffVisit) -> Response:
     def act() -> Response:
         visit.accounts.sign_out(visit.session)
-        return visit.with_cookie(visit.go("sign-in", "You have signed out."), SESSION, "", 0)
+        visit.request.session.clear()
+        return visit.go("sign-in", "You have signed out.")
 
     return visit.ask(Form("Sign out", [], "Sign out"), act)
 
 
 def _enter(visit: Visit, signed_in: SignedIn) -> Response:
-    response = visit.with_cookie(visit.go("home"), SESSION, signed_in.session)
-    return visit.with_cookie(response, DEVICE, signed_in.device, passes.DEVICE.lifetime)
+    visit.request.session.clear()
+    visit.request.session[PASS] = signed_in.session
+    response = visit.go("home")
+    lifetime = passes.DEVICE.lifetime
+    response.set_cookie(
+        DEVICE, signed_in.device, lifetime, secure=needs_tls(visit.request), httponly=True
+    )
+    return response

@@ -1,13 +1,12 @@
 """One request for a page: who is asking, what they may reach, and the ways to answer."""
 
-import hmac
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from io import BytesIO
 from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 import jinja2
@@ -26,10 +25,12 @@ from trialalloc.records.writing import write_csv
 from trialalloc.remedies import in_plain_words
 from trialalloc.web.forms import MOST_RADIOS, Form
 from trialalloc.web.menu import menu_for
+from trialalloc.web.protections import TokenForm
 from trialalloc.web.refusals import fit_to_show, status_of
 
-SESSION, DEVICE, NEWS = "trialalloc_session", "trialalloc_device", "trialalloc_news"
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
+PASS = "pass"  # This and the next are keys of the session.
+NEWS = "news"
+MOST_NEWS = 300  # characters; a browser would drop a much longer cookie, and so sign them out
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("trialalloc.web"),
@@ -55,12 +56,7 @@ class Visit:
 
     @property
     def session(self) -> str:
-        return self.request.cookies.get(SESSION, "")
-
-    @property
-    def form_token(self) -> str:
-        """Another site cannot read the session, and so cannot work this out."""
-        return hmac.new(self.session.encode(), b"form", "sha256").hexdigest()
+        return str(self.request.session.get(PASS, ""))
 
     def typed(self, name: str) -> str:
         value = self.posted.get(name, "")
@@ -77,11 +73,10 @@ class Visit:
         return f"{page}?{urlencode(query)}" if query else page
 
     def show(self, template: str, http_status: int = 200, /, **values: Any) -> Response:
-        news = unquote(self.request.cookies.get(NEWS, ""))
+        news = self.request.session.pop(NEWS, "")
         values = {"visit": self, "staff": None, "news": news, "refusal": ""} | values
         page = _templates.get_template(f"{template}.html").render(values | self._frame())
-        response = HTMLResponse(page.encode(errors="replace"), http_status)
-        return self.with_cookie(response, NEWS, "", 0) if news else response
+        return HTMLResponse(page.encode(errors="replace"), http_status)
 
     def refuse(self, error: TrialallocError, form: Form | None = None) -> Response:
         refusal = fit_to_show(error).worded(in_plain_words)
@@ -103,16 +98,9 @@ class Visit:
 
     def go(self, page: str, news: str = "", **query: object) -> Response:
         """After a change, the browser is sent on, so that a reload does not repeat it."""
-        response = RedirectResponse(self.link(page, **query), 303)
-        return self.with_cookie(response, NEWS, quote(news), 60) if news else response
-
-    def with_cookie(
-        self, response: Response, name: str, value: str, seconds: int | None = None
-    ) -> Response:
-        url = self.request.url
-        is_secure = url.scheme == "https" or url.hostname not in LOOPBACK
-        response.set_cookie(name, value, seconds, secure=is_secure, httponly=True, samesite="lax")
-        return response
+        if news:
+            self.request.session[NEWS] = news[:MOST_NEWS]
+        return RedirectResponse(self.link(page, **query), 303)
 
     def _frame(self) -> dict[str, Any]:
         return {}
@@ -137,6 +125,19 @@ class StaffVisit(Visit):
     @cached_property
     def protocol(self) -> Protocol:
         return self.trial.protocol
+
+    @property
+    def form_token(self) -> str:
+        return str(self._token_form.form_token.current_token)
+
+    @property
+    def is_from_own_form(self) -> bool:
+        return self._token_form.validate()
+
+    @cached_property
+    def _token_form(self) -> TokenForm:
+        meta = {"csrf_context": self.request, "csrf_secret": self.accounts.cookie_key.encode()}
+        return TokenForm(FormData(form_token=self.typed("form_token")), meta=meta)
 
     @property
     def signed(self) -> dict[str, Any]:
