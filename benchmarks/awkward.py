@@ -50,6 +50,7 @@ class Case:
     protocol: trialalloc.Protocol
     nuisances: frozenset
     rate: float
+    noisy: int  # the arm whose sd is doubled, under unequal variances
 
     def __str__(self):
         protocol = self.protocol
@@ -124,7 +125,9 @@ def _case(luck, policy):
     nuisances = {each for each in possible if luck.random() < 0.4}
     nuisances -= {"added arm"} if len(arms) == 2 else set()
     nuisances -= set() if factors else {"factors"}
-    return Case(protocol, frozenset(nuisances), luck.choice([0.1, 0.2, 0.3, 0.5]))
+    return Case(
+        protocol, frozenset(nuisances), luck.choice([0.1, 0.2, 0.3, 0.5]), len(nuisances) % 2
+    )
 
 
 def _sequential(luck, case):
@@ -135,7 +138,7 @@ def _sequential(luck, case):
     nuisances = case.nuisances - {"added arm"}
     if len(protocol.arms) > 2 and not protocol.outcome.is_coded:
         nuisances |= {"one arm works"}
-    return replace(case, protocol=protocol, nuisances=nuisances)
+    return replace(case, protocol=protocol, nuisances=nuisances, noisy=len(nuisances) % 2)
 
 
 def designs_of(case):
@@ -259,7 +262,7 @@ class Trials:
                 skewed = (np.exp(self._noise) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))
                 self._noise = protocol.outcome.sign * skewed
             if "unequal variances" in nuisances:
-                self._scales[len(nuisances) % 2] = 2
+                self._scales[self.case.noisy] = 2
         if "dropout" in nuisances:
             self._centres[luck.random(shape) < 0.15] = np.nan
 

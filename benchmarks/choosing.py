@@ -10,7 +10,7 @@ DESIGNS = [
     ("dbcd", ", burn-in 20", BURN_IN),
     ("erade", ", burn-in 20", BURN_IN),
     *((name, "", {}) for name in ("randomised-play-the-winner", "drop-the-loser")),
-    ("thompson", ", power n/2N", {"policy": {"name": "thompson", "power": "n/2N"}}),
+    ("thompson", ", exponent n/2N", {"policy": {"name": "thompson", "power": "n/2N"}}),
     *((name, ", guarded", GUARDED) for name in ("play-the-winner", "least-failures", "ucb")),
     *((name, ", guarded", GUARDED) for name in ("thompson", "flgi", "gittins", "whittle")),
     *((name, "", {}) for name in ("thompson", "pandora", "robbins", "gittins", "optimal")),

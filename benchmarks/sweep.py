@@ -1,4 +1,4 @@
-"""Whether each default verdict holds its level, and each interval covers, when no arm is better.
+"""Whether each default verdict holds its alpha, and each interval covers, when no arm is better.
 
 python benchmarks/sweep.py [CASES | FIRST:LAST] [TRIALS]
 """

@@ -37,6 +37,7 @@ def entry(command, name, columns):
     context = click.Context(command, show_default=True)
     usage = " ".join([name, *command.collect_usage_pieces(context)[1:]])
     own = [p for p in command.params if isinstance(p, click.Option) and p.name not in COMMON]
+    own = [p for p in own if not p.hidden]
     own = [p for p in own if not (p.name in columns and any(q.name == "mapping" for q in own))]
     rows = (
         "| `{}` | {} |\n".format(*(" ".join(cell.split()).replace("|", r"\|") for cell in record))

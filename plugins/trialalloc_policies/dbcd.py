@@ -70,6 +70,7 @@ def register_policies(register: Register) -> None:
             summary="Estimate the share that each arm should have, and favour the arms that "
             "are short of it.",
             revision=1,
+            reads_prior=False,
             settings=CoinSettings,
             prepare=prepare,
             decide=decide,

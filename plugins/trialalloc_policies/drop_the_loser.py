@@ -102,6 +102,7 @@ def register_policies(register: Register) -> None:
             summary="Draw from an urn, to which a ball returns unless its participant fails; "
             "now and then every arm gains one.",
             revision=1,
+            reads_prior=False,
             settings=UrnSettings,
             prepare=prepare,
             decide=decide,

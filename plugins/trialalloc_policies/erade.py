@@ -60,6 +60,7 @@ def register_policies(register: Register) -> None:
             summary="Estimate the share that each of two arms should have, and cut the "
             "chance of the one that is above it.",
             revision=1,
+            reads_prior=False,
             settings=EradeSettings,
             prepare=prepare,
             decide=decide,

@@ -30,6 +30,7 @@ def register_policies(register: Register) -> None:
             name="least-failures",
             summary="Give the arm with the fewest failures; among those, the most successes.",
             revision=1,
+            reads_prior=False,
             decide_many=decide_many,
             score="failures",
             counts_only=True,

@@ -104,6 +104,7 @@ def register_policies(register: Register) -> None:
             name="play-the-winner",
             summary="Stay with an arm after a success, and move to the next after a failure.",
             revision=1,
+            reads_prior=False,
             settings=WinnerSettings,
             prepare=prepare,
             decide=decide,

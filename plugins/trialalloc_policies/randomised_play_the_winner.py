@@ -49,6 +49,7 @@ def register_policies(register: Register) -> None:
             summary="Draw from an urn, to which a success adds balls of its own arm, and a "
             "failure adds balls of the others.",
             revision=1,
+            reads_prior=False,
             settings=UrnSettings,
             decide_many=decide_many,
             score="balls",

@@ -79,6 +79,7 @@ def register_policies(register: Register) -> None:
             summary="Give the arm with the best success rate so far, except in ever rarer "
             "forced rounds that give each arm in turn.",
             revision=1,
+            reads_prior=False,
             settings=RobbinsSettings,
             prepare=prepare,
             decide=decide,

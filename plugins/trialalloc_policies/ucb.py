@@ -123,6 +123,7 @@ def register_policies(register: Register) -> None:
             summary="Try each arm once, then give the one whose outcomes could most plausibly "
             "be the best.",
             revision=1,
+            reads_prior=False,
             settings=BoundSettings,
             prepare=prepare,
             decide_many=decide_many,

@@ -72,6 +72,7 @@ def register_policies(register: Register) -> None:
             name="vector-at-a-time",
             summary="Give every arm one participant in each round, in a random order.",
             revision=1,
+            reads_prior=False,
             settings=VectorSettings,
             prepare=prepare,
             decide=decide,

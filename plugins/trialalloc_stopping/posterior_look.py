@@ -142,8 +142,8 @@ def _judge_each(
         if known[run]:
             own = posteriors[run], found.kept[run], others, found.chances[run]
             look = _Look(thresholds[run], margins, control, is_beta, *own)
-            verdict = _against_best(look) if control < 0 else _against_control(look)
-            found.endings[run], found.winners[run] = verdict
+            decided = _against_best(look) if control < 0 else _against_control(look)
+            found.endings[run], found.winners[run] = decided
 
 
 @leaf_kernel

@@ -60,7 +60,7 @@ def writing(view, constants, advice):
     ("decide_many", "refusal"),
     [
         (forgetful, "not a probability distribution"),
-        (returning, "advice.verdicts"),
+        (returning, "advice.signals"),
         (undefined, "scores were.*nan"),
         (negative, "scores were.*-1"),
         (writing, "read-only"),
@@ -77,10 +77,10 @@ def test_a_slip_allocates_nobody(use, decide_many, refusal):
         simulate(protocol("equal"), [0.3, 0.5], runs=5)
 
 
-def test_a_verdict_for_a_run_in_its_burn_in_is_forgotten(use):
+def test_a_signal_for_a_run_in_its_burn_in_is_forgotten(use):
     def stop_if_an_arm_is_empty(view, constants, advice):
         advice.probabilities[:] = 0.5
-        advice.verdicts[view.observed.min(axis=0) == 0] = STOP
+        advice.signals[view.observed.min(axis=0) == 0] = STOP
 
     use(stop_if_an_arm_is_empty)
     guardrails = {"burn_in": 4, "adapt_within": ["site"]}

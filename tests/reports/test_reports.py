@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
-from helpers import protocol, quick_trial
+from helpers import final_counts, protocol, quick_trial
 from trialalloc import Protocol, Scenario, analyse, design_report, simulate, trial_report
 from trialalloc.analysis.effects import leading_estimates
 from trialalloc.analysis.from_simulation import accuracy_of, datasets_of
@@ -101,6 +101,13 @@ def test_a_non_inferiority_design_has_a_power_curve_where_the_arms_are_alike():
     design = protocol("blocks", analysis={"margin": 0.15})
     page = design_report(simulate(design, [0.8, 0.8], runs=200, seed=1))
     assert "scaled up and down" in page
+
+
+@pytest.mark.parametrize("policy", ["dbcd", "ucb", "thompson", "gittins"])
+def test_a_prior_is_described_just_if_it_changes_the_allocations(policy):
+    flat, strong = (protocol(policy, size=30, prior=p) for p in ({}, {"alpha": 30, "beta": 2}))
+    sizes = [final_counts(design, [0.3, 0.6], 50) for design in (flat, strong)]
+    assert ("Priors" in specification(Design(strong))) == (sizes[0] != sizes[1]).any()
 
 
 def test_after_advice_is_declined_a_later_look_has_its_own_effect():

@@ -112,7 +112,7 @@ def _by_test(analysis: Analysis, found: Verdict) -> str:
         f"{found.method} {kind}test, p = {test.p_value:.3g}."
     )
     if abs(test.p_value - plan.alpha) < 2 * (test.se or 0):
-        sentence += " That is within Monte Carlo error of the level: ask for more runs."
+        sentence += " That is within Monte Carlo error of alpha: ask for more runs."
     if not test.valid:
         sentence += " That test was asked for by name, and its assumptions do not hold here."
     return sentence

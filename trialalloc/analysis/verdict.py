@@ -62,7 +62,7 @@ def verdict_of(
     protocol = dataset.protocol
     if test.least_p_value > protocol.analysis.alpha:
         return (
-            "No result could have reached the level of "
+            "No result could have reached the alpha of "
             f"{100 * protocol.analysis.alpha:g}%: on these "
             f"outcomes, the least p-value that the {method} test can give is "
             f"{test.least_p_value:.3g}."

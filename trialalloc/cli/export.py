@@ -59,13 +59,21 @@ def print_table(rows: list[dict[str, Any]]) -> None:
 
 @click.command("report")
 @click.argument("file", type=options.FILE)
-@click.option("--by-arm", "--closed", "by_arm", is_flag=True, help="By default it is pooled.")
+@click.option("--by-arm", is_flag=True, help="By default it is pooled.")
+@click.option("--closed", is_flag=True, hidden=True)  # This is its name in 0.1.0.
 @options.stacked(options.as_of, options.on_trial_unblinded)
 def trial_report(
-    trial: trialalloc.Trial, file: str, by_arm: bool, as_of: str | None, as_json: bool, **_: Any
+    trial: trialalloc.Trial,
+    file: str,
+    by_arm: bool,
+    closed: bool,
+    as_of: str | None,
+    as_json: bool,
+    **_: Any,
 ) -> None:
     """Write an HTML report for a monitoring committee."""
     require_writable(file, ".html", ".htm")
+    by_arm = by_arm or closed
     history = trial.history(as_of=as_of, purpose="report", by_arm=by_arm)
     write_page(file, trialalloc.trial_report(history), private=by_arm)
     report_file(file, history.status.receipt, as_json)

@@ -89,7 +89,7 @@ def _verdict_in_words(result: Any, runs: int | None) -> str:
         judged = f", in {result.verdict_runs:,} runs" if result.verdict_runs != runs else ""
         words = f"{result.design} is judged by the {result.verdict}{judged}."
     if result.is_inflated:
-        words += " That test does not hold its level here, so it is given no power."
+        words += " That test does not hold its alpha here, so it is given no power."
     if worst := result.worst_type_i_error:
         words += (
             f" At worst the {result.test} has a type I error of {worst.value:.4f}, at "
@@ -167,7 +167,7 @@ def show_calibration(found: trialalloc.Calibration) -> None:
         how = f"Checked with seed {found.seed}"
     verdict = "holds" if found.holds else "does NOT hold; use more runs"
     power = f" The power is {figure_in_words(found.power)}." if found.power else ""
-    paragraph(f"{how}: the level of {found.level:g} {verdict}.{power}")
+    paragraph(f"{how}: the alpha of {found.level:g} {verdict}.{power}")
 
 
 def figure_in_words(estimate: Any) -> str:

@@ -122,7 +122,7 @@ class Design:
         what = "A non-inferiority margin" if protocol.analysis.margin else "This stopping rule"
         if self.adapts:
             raise InvalidInputError(
-                f"{what} needs allocation that ignores outcomes, or its level is not assured. Use "
+                f"{what} needs allocation that ignores outcomes, or its alpha is not assured. Use "
                 "blocks or minimisation; or a posterior rule, and calibrate it."
             )
         if rules and not rules.has_level:

@@ -15,12 +15,12 @@ TOLERANCE = 1e-9  # in a distribution's total
 
 @array_kernel
 def count_unusual(
-    width: Width, deciding: Bools, available: Bools, proposed: Floats, verdicts: Any
+    width: Width, deciding: Bools, available: Bools, proposed: Floats, signals: Any
 ) -> int:
     """Return how many runs have something other than a plain allocation."""
     unusual = 0
     for run in range(len(deciding)):
-        is_plain = (verdicts[run] == ALLOCATE) & is_distribution(width, available, proposed, run)
+        is_plain = (signals[run] == ALLOCATE) & is_distribution(width, available, proposed, run)
         unusual += deciding[run] > is_plain
     return unusual
 
@@ -31,7 +31,7 @@ def check_and_floor(
     deciding: Bools,
     available: Bools,
     proposed: Floats,
-    verdicts: Any,
+    signals: Any,
     floor: float,
     final: Floats,
 ) -> int:
@@ -43,7 +43,7 @@ def check_and_floor(
     unusual = 0
     for run in range(len(deciding)):
         is_deciding = deciding[run]
-        is_plain = verdicts[run] == ALLOCATE
+        is_plain = signals[run] == ALLOCATE
         least = floor if is_plain else 0.0
         rest = 0.0
         for arm in range(arms):
@@ -67,10 +67,10 @@ def is_distribution(width: Width, available: Bools, chances: Floats, run: Any) -
     return is_sound & (abs(total - 1) <= TOLERANCE)
 
 
-def faulty_runs(deciding: Bools, available: Bools, proposed: Floats, verdicts: Any) -> Bools:
+def faulty_runs(deciding: Bools, available: Bools, proposed: Floats, signals: Any) -> Bools:
     """Return which runs needed a distribution over the available arms, and were not given one."""
     is_sound = uncompiled(is_distribution)((), available, proposed, slice(None))
-    return np.asarray(deciding & (verdicts != WAIT) & ~is_sound)
+    return np.asarray(deciding & (signals != WAIT) & ~is_sound)
 
 
 def protect_control(

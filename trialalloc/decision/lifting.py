@@ -15,7 +15,7 @@ from trialalloc.compiled import adapter_for, is_compiled, unowned
 from trialalloc.policy import ALLOCATE, MISSING, OBSERVED, STOP, WAIT, Advice, Fact, View
 from trialalloc.policy.view import ARM, ManyAdvice, ManyView
 
-NOT_A_VERDICT = -1
+NOT_A_SIGNAL = -1
 
 
 class Room(NamedTuple):
@@ -78,9 +78,9 @@ def lift_decide(decide: Callable[[View, Advice], int]) -> Callable[..., None]:
                 unowned(many.scratch[min(run, len(many.scratch) - 1)], ()),
                 many.explain,
             )
-            verdict = decide(view, own)
-            if verdict != ALLOCATE:
-                advice.verdicts[run] = verdict if verdict in (WAIT, STOP) else NOT_A_VERDICT
+            signal = decide(view, own)
+            if signal != ALLOCATE:
+                advice.signals[run] = signal if signal in (WAIT, STOP) else NOT_A_SIGNAL
             for k in range(count):
                 advice.probabilities[k, run] = own.probabilities[k]
                 advice.scores[k, run] = own.scores[k]

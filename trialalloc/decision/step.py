@@ -61,7 +61,7 @@ class Step:
         if final is None:
             final = np.zeros((arms, runs)) if design.rules.has_limits else self.advice.probabilities
         self.final: Floats = final
-        self.is_plain = True  # No run's verdict is to wait or stop.
+        self.is_plain = True  # No run's signal is to wait or stop.
         self._asked = np.ones(runs, np.bool_) if design.rules.burn_in else self.deciding
         self._posteriors = np.zeros((2 * prepared.reads_posteriors, arms, runs))
         self.view = self._view(explain, observed_row)
@@ -72,7 +72,7 @@ class Step:
             self._asked,
             self.available,
             self.advice.probabilities,
-            self.advice.verdicts,
+            self.advice.signals,
         )
         if self.final is self.advice.probabilities:
             self._check = Bound(guardrails.count_unusual, *checked)
@@ -85,7 +85,7 @@ class Step:
         """Fill `advice` from the policy, and `final` with its probabilities after the guardrails,
         for the runs that are `deciding`."""
         rules = self.design.rules
-        self.advice.verdicts.fill(ALLOCATE)
+        self.advice.signals.fill(ALLOCATE)
         self.is_plain = True
         if rules.burn_in and not self._share_burn_in():
             return
@@ -101,12 +101,12 @@ class Step:
         if returned is not None:
             raise PolicyError(
                 f"The policy {quoted(self.design.policy.name)} returned something from "
-                "decide_many. To wait or stop, it must write to advice.verdicts."
+                "decide_many. To wait or stop, it must write to advice.signals."
             )
         if self._check():
             self._refuse_faults()
         if rules.control_share or rules.fixes_control or rules.ceiling < 1:
-            allocating = self._asked & (self.advice.verdicts == ALLOCATE)
+            allocating = self._asked & (self.advice.signals == ALLOCATE)
             arrays = allocating, self.available, self.final
             if rules.control_share:
                 guardrails.protect_control(rules.control, rules.control_share, rules.floor, *arrays)
@@ -159,12 +159,12 @@ class Step:
         return bool(self._asked.any())
 
     def _refuse_faults(self) -> None:
-        name, (proposed, scores, verdicts) = quoted(self.design.policy.name), self.advice
+        name, (proposed, scores, signals) = quoted(self.design.policy.name), self.advice
         self.is_plain = False
-        verdicts[~self._asked] = ALLOCATE
-        if ((verdicts < ALLOCATE) | (verdicts > max(WAIT, STOP))).any():
+        signals[~self._asked] = ALLOCATE
+        if ((signals < ALLOCATE) | (signals > max(WAIT, STOP))).any():
             raise PolicyError(f"The policy {name} did not return ALLOCATE, WAIT or STOP.")
-        faulty = guardrails.faulty_runs(self._asked, self.available, proposed, verdicts)
+        faulty = guardrails.faulty_runs(self._asked, self.available, proposed, signals)
         if faulty.any():
             raise PolicyError(
                 f"The policy {name} gave {proposed[:, faulty.argmax()].tolist()}, "

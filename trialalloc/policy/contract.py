@@ -101,6 +101,7 @@ class Policy:
     takes_late_arms: bool = False
     # In a live trial, the core takes each arm from a list that has been loaded, and draws none.
     follows_list: bool = False
+    reads_prior: bool = True  # If it adapts without one, a report does not describe any.
     symmetric: bool = True  # the order in which the protocol lists like arms does not matter
     outcomes: Collection[str] = ("binary",)  # the names of outcome types
     guardrails: Collection[str] = frozenset(Guardrails.model_fields)

@@ -6,7 +6,7 @@ import numpy as np
 
 from trialalloc.arrays import Bools, Floats, Integers
 
-# A policy's verdicts.
+# A policy's signals.
 ALLOCATE = 0  # draw this participant's arm from the probabilities
 WAIT = 1  # refuse for now: a pending outcome is needed
 STOP = 2  # end enrolment, and select an arm; the probabilities say which
@@ -89,7 +89,7 @@ class ManyAdvice(NamedTuple):
 
     probabilities: Floats  # [arm, run]: zero to begin with
     scores: Floats  # [arm, run]: needed only to `explain`
-    verdicts: Any  # [run]: ALLOCATE to begin with
+    signals: Any  # [run]: ALLOCATE to begin with
 
 
 class Fact(NamedTuple):

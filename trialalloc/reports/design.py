@@ -25,7 +25,7 @@ from trialalloc.statistics.moments import Estimate
 CURVE_RUNS = 5_000
 CURVE_PARTICIPANTS = 3_000_000  # for each point
 FEWEST_CURVE_RUNS = 200
-CURVE_VERDICT_RUNS = 500  # Re-randomisation is slow, and holds its level by construction.
+CURVE_VERDICT_RUNS = 500  # Re-randomisation is slow, and holds its alpha by construction.
 
 
 @dataclass(frozen=True)

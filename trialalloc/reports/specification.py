@@ -75,7 +75,8 @@ def _allocation(design: Design) -> Iterator[str]:
 
 def _priors(design: Design) -> Iterator[str]:
     protocol = design.protocol
-    if not (design.adapts or (protocol.stopping and not protocol.stopping.has_level)):
+    has_bayesian_rule = protocol.stopping is not None and not protocol.stopping.has_level
+    if not (has_bayesian_rule or (design.adapts and design.policy.reads_prior)):
         return
     arms: dict[str, list[str]] = {}
     for arm, prior in zip(protocol.arms, protocol.arm_priors, strict=True):
@@ -83,7 +84,6 @@ def _priors(design: Design) -> Iterator[str]:
     for words, own in arms.items():
         whose = "every arm" if len(arms) == 1 else _and(own)
         yield f"The prior for the {protocol.outcome.mean_name} on {whose} is {words}."
-    yield "Only a Bayesian policy or rule uses it."
 
 
 def _prior(design: Design, prior: ArmPrior) -> str:

@@ -47,7 +47,7 @@ class Calibration:
     power: Estimate | None = None
     seed: int | None = None
     verdict: str = ""  # in words, as tuned
-    is_unchanged: bool = False  # The verdict holds its level as it is.
+    is_unchanged: bool = False  # The verdict holds its alpha as it is.
 
 
 def calibrate(
@@ -87,7 +87,7 @@ def calibrate(
         The tuned protocol, with its errors and power on fresh runs.
 
     Raises:
-        InvalidInputError: The design has no verdict, or there are too few runs for its level.
+        InvalidInputError: The design has no verdict, or there are too few runs for its alpha.
     """
     design = Protocol.of(protocol) if test is None else with_test(Protocol.of(protocol), test)
     options = RunOptions.checked(runs, seed, workers, progress, None, True, verdict_runs)
@@ -95,7 +95,7 @@ def calibrate(
     if method is None:
         raise InvalidInputError(f"There is no verdict to calibrate. {TOO_PREDICTABLE}")
     if design.analysis.test in ALWAYS_HOLD and power is None:
-        raise InvalidInputError(f"The {design.analysis.test} test holds its level as it is.")
+        raise InvalidInputError(f"The {design.analysis.test} test holds its alpha as it is.")
     key = design.outcome.truth_key
     has_truth = bool(scenarios) or any(setting.get(each) is not None for each in TRUTH_KEYS)
     blank = {} if has_truth else {key: [design.outcome.example_means[1]] * len(design.arms)}

@@ -135,7 +135,7 @@ def _base(source: ProtocolSource | None, scenario: Scenario, size: int | None) -
         raise InvalidInputError(f"A search can have {MAX_SIZE:,} participants at most.")
     if protocol.stopping or protocol.analysis.test:
         raise InvalidInputError(
-            "A stopping rule or a named test holds its level only once it is tuned to one design, "
+            "A stopping rule or a named test holds its alpha only once it is tuned to one design, "
             "so powers could not be compared. Leave it out; then add it, and run: ",
             Action("calibrate"),
         )

@@ -21,7 +21,7 @@ from trialalloc.simulation.runner import Runner
 from trialalloc.simulation.summarising import summarise, verdict_runs
 from trialalloc.statistics.moments import Estimate
 
-LEVEL_SLACK = 1.05  # a test holds its level if its error is within this, and Monte Carlo error
+LEVEL_SLACK = 1.05  # a test holds its alpha if its error is within this, and Monte Carlo error
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Result:
     success_rate: Estimate | None  # among known outcomes
     mean: Estimate | None  # of the known outcomes, if they are measured
     # These five are the verdict's.
-    power: Estimate | None  # None if no arm is better, or a named test does not hold its level
+    power: Estimate | None  # None if no arm is better, or a named test does not hold its alpha
     type_i_error: Estimate  # were every arm as good as control
     type_i_error_under_drift: Estimate | None  # for a posterior rule under adaptive allocation
-    is_inflated: bool  # It is a test that was asked for by name, and does not hold its level.
+    is_inflated: bool  # It is a test that was asked for by name, and does not hold its alpha.
     verdict_runs: int | None  # None if they are exact
     # These two are the `test`'s.
     rejection: Estimate

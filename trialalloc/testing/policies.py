@@ -95,7 +95,7 @@ def _moments(design: Design, untidy: bool) -> Iterator[Rehearsal]:
 
 def _distributions(design: Design, untidy: bool = False) -> Iterator[str]:
     for trial in _moments(design, untidy):
-        if trial.decide().verdict == WAIT and not trial.pending:
+        if trial.decide().signal == WAIT and not trial.pending:
             yield f"it waits although no outcome is pending, after {trial}"
 
 

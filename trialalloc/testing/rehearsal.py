@@ -25,16 +25,16 @@ from trialalloc.protocol.outcomes import MISSING, PENDING
 
 
 class Answer(NamedTuple):
-    verdict: int
+    signal: int
     chances: dict[str, float]  # empty if the policy waits
 
     def matches(self, other: Answer, tolerance: float) -> bool:
-        return self.verdict == other.verdict and all(
+        return self.signal == other.signal and all(
             abs(chance - other.chances[arm]) <= tolerance for arm, chance in self.chances.items()
         )
 
     def renamed(self, names: Mapping[str, str]) -> Answer:
-        return Answer(self.verdict, {names[arm]: chance for arm, chance in self.chances.items()})
+        return Answer(self.signal, {names[arm]: chance for arm, chance in self.chances.items()})
 
 
 class Rehearsal:
@@ -65,10 +65,10 @@ class Rehearsal:
             self._levels = {name: luck.choice(levels) for name, levels in protocol.factors.items()}
             self._uniforms = [luck.random() for _ in self.design.prepared.uniforms]
             yield self
-            verdict, grounds = self._decider.decide(self.state, self._levels, self._uniforms)
-            if verdict == STOP or (verdict == WAIT and not self.pending):
+            signal, grounds = self._decider.decide(self.state, self._levels, self._uniforms)
+            if signal == STOP or (signal == WAIT and not self.pending):
                 return
-            if verdict != WAIT:
+            if signal != WAIT:
                 (arm,) = luck.choices(protocol.arms, list(grounds.probabilities.values()))
                 number = self.state.allocated + 1
                 drawn = dict(zip(self.design.prepared.uniforms, self._uniforms, strict=True))
@@ -83,10 +83,10 @@ class Rehearsal:
                 self._add(OutcomeRecorded(person.key, outcome, occurred=None))
 
     def decide(self, unavailable: Collection[str] = ()) -> Answer:
-        verdict, grounds = self._decider.decide(
+        signal, grounds = self._decider.decide(
             self.state, self._levels, self._uniforms, unavailable
         )
-        return Answer(verdict, {} if verdict == WAIT else grounds.probabilities)
+        return Answer(signal, {} if signal == WAIT else grounds.probabilities)
 
     @property
     def remembers(self) -> bool:
@@ -94,10 +94,10 @@ class Rehearsal:
 
     def situation(self) -> Situation | None:
         """As `explain` would put it to the policy, if someone is allocated now."""
-        verdict, grounds = self._decider.decide(self.state, self._levels, self._uniforms)
+        signal, grounds = self._decider.decide(self.state, self._levels, self._uniforms)
         number = self.state.allocated + 1
         return (
-            None if verdict in (WAIT, STOP) else situation_of(self.design.protocol, number, grounds)
+            None if signal in (WAIT, STOP) else situation_of(self.design.protocol, number, grounds)
         )
 
     def rebuilt(self, names: Mapping[str, str] | None = None) -> Rehearsal:

@@ -73,6 +73,16 @@ def test_lost_allocations_come_back_with_nobody_seeing_an_arm(original, cli, url
     assert trialalloc.analyse(restored.unblinded("test"), runs=20).recorded
 
 
+def test_a_code_that_fits_two_arms_by_chance_is_not_blamed_on_a_slip(
+    original, tmp_path, monkeypatch
+):
+    restored = Trial.restore(tmp_path / "backup.db", tmp_path / "new.db")
+    monkeypatch.setattr("trialalloc.ledger.secret._CODE_LETTERS", "B")
+    with pytest.raises(ConflictError, match="fits more than one arm"):
+        restored.recover("P4", original.allocate("P4", X).code, X, **WHY)
+    assert restored.status().allocated == 3
+
+
 def test_a_slip_in_the_id_the_factors_or_the_code_is_refused(original, tmp_path):
     code = original.allocate("P4", X).code
     restored = Trial.restore(tmp_path / "backup.db", tmp_path / "new.db")

@@ -67,9 +67,9 @@ class Asking:
         counts = state.strata.get(stratum), state.batches.get(stratum), state.margins
         inputs = state.charter, number, counts, state.dropped, barred, news
         work = partial(self._decide, state, request, barred, list(uniforms.values()), news)
-        verdict, grounds = self._patience.result("decision", inputs, work)
+        signal, grounds = self._patience.result("decision", inputs, work)
 
-        uniform = deciding_uniform(secret, state, stops=verdict == STOP)
+        uniform = deciding_uniform(secret, state, stops=signal == STOP)
         follows_list = decider.design.policy.follows_list
         if follows_list:
             uniform = self._listed_uniform(store, secret, request, grounds)
@@ -82,7 +82,7 @@ class Asking:
         )
         arm = arm_of(decision)
         data: Allocated | Stopped
-        if verdict == STOP:
+        if signal == STOP:
             data = Stopped(request.factors, number, arm, decision)
         else:
             code = code_for(secret, state, number, request.participant, arm, request.factors)
@@ -131,17 +131,17 @@ class Asking:
             decider.catch_up(news.changed)
         if decider.sets_aside(state, barred):
             return ALLOCATE, decider.draw_aside(state, request.factors, barred)
-        verdict, grounds = decider.decide(state, request.factors, uniforms, barred, self._time)
-        if verdict == STOP and barred:  # A passing shortage must not end the trial.
-            verdict, grounds = decider.decide(state, request.factors, uniforms, (), self._time)
-            if verdict != STOP:
+        signal, grounds = decider.decide(state, request.factors, uniforms, barred, self._time)
+        if signal == STOP and barred:  # A passing shortage must not end the trial.
+            signal, grounds = decider.decide(state, request.factors, uniforms, (), self._time)
+            if signal != STOP:
                 raise _must_wait(request, "needs an arm that is not available to them.")
-        if verdict == WAIT:
+        if signal == WAIT:
             pending = state.allocated - state.heard
             also = ", or for an arm to be available" if barred else ""
             why = f"is waiting for outcomes ({pending} pending){also}. Ask again later."
             raise _must_wait(request, why)
-        return verdict, grounds
+        return signal, grounds
 
     def _news(self, store: Store) -> News:
         if self._caught_up and self._still_holds(store, self._caught_up[0]):

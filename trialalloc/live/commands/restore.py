@@ -19,7 +19,7 @@ from trialalloc.live.storage.copies import CopyTarget, copy_intact, new_copy
 from trialalloc.live.storage.store import Store
 from trialalloc.live.typed_in import Levels, clean_id, clean_reason
 from trialalloc.live.verify.verification import verify_trial
-from trialalloc.remedies import Option
+from trialalloc.remedies import Action, Option
 from trialalloc.text import clean_name, fold, quoted
 lazy from trialalloc.records.entries import read_code_entries
 
@@ -159,7 +159,13 @@ def _take_back(
         for arm in store.protocol.arms
         if code_for(secret, state, number, lost.participant, arm, lost.factors) == code
     ]
-    if len(arms) != 1:
+    if len(arms) > 1:  # Four letters can coincide, for one code in 500,000 for each other arm.
+        raise ConflictError(
+            f"By a rare chance, {quoted(code)} fits more than one arm. Have the pharmacy enter "
+            f"{quoted(lost.participant)} from its dispensing list, or by their pack: ",
+            Action("enter"),
+        )
+    if not arms:
         raise InvalidInputError(
             f"{quoted(code)} is not a code that was issued to {quoted(lost.participant)} with "
             "those factors. Check all three against the site's record, with the levels as first "

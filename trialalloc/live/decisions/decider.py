@@ -109,7 +109,7 @@ class Decider:
         unavailable: Collection[str] = (),
         time: str | None = None,
     ) -> tuple[int, Grounds]:
-        """Return the verdict on the next participant, and its grounds as the ledger keeps them."""
+        """Return the signal on the next participant, and its grounds as the ledger keeps them."""
         step = self.step
         rules = self.design.rules
         outcome = self.design.protocol.outcome
@@ -136,7 +136,7 @@ class Decider:
         step.advice.scores.fill(math.nan)
         step.decide()
         proposed = None if number <= rules.burn_in else self._by_arm(step.advice.probabilities)
-        return int(step.advice.verdicts[0]), Grounds(
+        return int(step.advice.signals[0]), Grounds(
             update_every=rules.update_every,
             counts=counts,
             available=available,

@@ -245,14 +245,14 @@ class Rederivation:
             uniforms = [decision.policy_uniforms[purpose] for purpose in purposes]
             sets_aside = self.decider.sets_aside(state, barred)
             if sets_aside:
-                verdict, grounds = ALLOCATE, self.decider.draw_aside(state, data.factors, barred)
+                signal, grounds = ALLOCATE, self.decider.draw_aside(state, data.factors, barred)
             else:
-                verdict, grounds = self.decider.decide(
+                signal, grounds = self.decider.decide(
                     state, data.factors, uniforms, barred, decision.time
                 )
             if isinstance(data, Allocated) and bool(data.set_aside) != sets_aside:
                 self._fail("derivation", event, "it is wrongly set aside, or wrongly not")
-            if verdict != (STOP if stops else ALLOCATE):
+            if signal != (STOP if stops else ALLOCATE):
                 self._fail("derivation", event, f"the policy would not have {event.kind} here")
                 return
             expected = expected | vars(grounds)

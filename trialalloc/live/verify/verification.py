@@ -78,7 +78,7 @@ def verify_trial(context: Context, receipts: Iterable[str]) -> Verification:
         inquiry.unchecked = {
             name: ["The tables cannot be read."] for name in ("chain", *FROM_EVENTS)
         }
-    return inquiry.verdict()
+    return inquiry.conclusion()
 
 
 def _follow_stored(inquiry: _Inquiry, stored: Snapshot, key_file: KeyFile) -> None:
@@ -125,7 +125,7 @@ def verify_bundle(file: str | os.PathLike[str], receipts: Iterable[str] = ()) ->
     if rerun and not is_closed and bundle.secret is not None:
         inquiry.add("chain", "It has the secret, but the trial never closes: its tail was cut.")
     only_events = Check("not applicable", ["A bundle holds only the events."])
-    return inquiry.verdict(storage=only_events, projections=only_events)
+    return inquiry.conclusion(storage=only_events, projections=only_events)
 
 
 class _Inquiry:
@@ -177,7 +177,7 @@ class _Inquiry:
         self.unchecked["derivation"] = rerun.why_not_derived
         return rerun
 
-    def verdict(self, **settled: Check) -> Verification:
+    def conclusion(self, **settled: Check) -> Verification:
         checks = {name: self._check(name) for name in CHECKS} | settled
         statuses = {check.status for check in checks.values()}
         undone = [note for notes in self.unchecked.values() for note in notes if note != SEALED]

@@ -288,7 +288,7 @@ class Runs:
         elif self.batches is None or self.batches.prepare(step, self.tallies, self.people.strata):
             step.decide()
         self._draw()
-        waiting = None if step.is_plain else self._follow_verdicts()
+        waiting = None if step.is_plain else self._follow_signals()
         self.arrivals.overrule()
         if len(self.advised):
             stages.add_advice(
@@ -302,12 +302,12 @@ class Runs:
     def _were_advised(self, waiting: Bools | None) -> Bools:
         return self.enrolling if waiting is None else self.enrolling & ~waiting
 
-    def _follow_verdicts(self) -> Bools:
+    def _follow_signals(self) -> Bools:
         """Return the runs that turn this arrival away."""
-        verdicts = self.step.advice.verdicts
+        signals = self.step.advice.signals
         arms = self.people.arms
-        stopping = self.step.deciding & (verdicts == STOP)
-        waiting: Bools = self.step.deciding & (verdicts == WAIT)
+        stopping = self.step.deciding & (signals == STOP)
+        waiting: Bools = self.step.deciding & (signals == WAIT)
         if (waiting & (self.tallies.reported == self.enrolled)).any():
             name = quoted(self.design.policy.name)
             raise PolicyError(f"The policy {name} waits although no outcome is pending.")
