@@ -158,8 +158,9 @@ def test_a_method_whose_conditions_fail_is_left_out_with_the_reason():
 def test_a_measured_outcome_is_also_rerun_with_each_arms_own_spread():
     had = np.array([0, 1, 0, 0, 1, 0, 0, 0, 1, 0, 0])
     values = np.array([-1.5, 1.7, -0.4, 0.8, 2.6, -1.6, -1.2, 0.9, 4.0, -0.6, 0.0])
-    residuals = values - values.mean()
-    sds = np.sqrt([np.mean(residuals[had == arm] ** 2) for arm in (0, 1)])
+    squares = np.array([values[had == arm].var() * (had == arm).sum() for arm in (0, 1)])
+    sds = np.sqrt((squares + squares.sum() / 9) / [8, 3])
+    residuals = values - np.average(values, weights=sds[had] ** -2)
 
     def tail(arms, measured):
         own, other = measured[arms == 1], measured[arms == 0]

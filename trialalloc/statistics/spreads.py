@@ -6,6 +6,8 @@ import numpy as np
 
 from trialalloc.arrays import Floats
 
+ROUNDING = 1e-12  # of a sum of squares
+
 
 class Spreads(NamedTuple):
     """A measurement is the mean that all the arms share, plus noise times its arm's sd."""
@@ -19,15 +21,32 @@ class Spreads(NamedTuple):
         """The `residuals` are from a fit that ignores the arms, of which there are `count`."""
         is_known = ~np.isnan(residuals) & (arms >= 0)
         residuals = np.where(is_known, residuals, 0.0)
-        on_arm = [is_known & (arms == arm) for arm in range(count)]
-        squares = np.array([(residuals**2 * own).sum(axis=0) for own in on_arm])
-        outcomes = np.array([own.sum(axis=0) for own in on_arm])
-        pooled = squares.sum(axis=0) / outcomes.sum(axis=0).clip(1)
-        sds = np.sqrt(np.where(squares > 0, squares / outcomes.clip(1), pooled))
+        sds = _sds(residuals, np.where(is_known, arms, -1), count)
         own_sds = np.take_along_axis(sds, arms.astype(np.intp), axis=0)
-        return cls(sds, residuals, residuals / np.where(own_sds > 0, own_sds, 1))
+        # The shared mean is known best from the quiet arms. A plain mean would leave the noise
+        # off centre, which rescaling would turn into an effect.
+        weights = is_known / own_sds**2
+        centres = (weights * residuals).sum(axis=0) / np.where(
+            is_known.any(axis=0), weights.sum(axis=0), 1
+        )
+        residuals = (residuals - centres) * is_known
+        return cls(sds, residuals, residuals / own_sds)
 
     def shifts(self, people: Any, arms: Any, trials: Any) -> Floats:
         """Return what is added to these people's measurements, were they to have had these arms."""
         moved = self.noise[people, trials] * self.sds[arms, trials]
         return np.asarray(moved - self.residuals[people, trials])
+
+
+def _sds(residuals: Floats, arms: Any, count: int) -> Floats:
+    """Each is about the arm's own mean, so that a true effect does not pass for spread. Each has
+    the pooled variance as one more outcome, which is all that a nearly empty arm has to go by."""
+    on_arm = [arms == arm for arm in range(count)]
+    outcomes = np.array([own.sum(axis=0) for own in on_arm])
+    totals = np.array([(residuals * own).sum(axis=0) for own in on_arm])
+    squares = np.array([(residuals**2 * own).sum(axis=0) for own in on_arm])
+    spreads = (squares - totals**2 / outcomes.clip(1)).clip(0)
+    freedoms = (outcomes - 1).clip(0)
+    pooled = spreads.sum(axis=0) / freedoms.sum(axis=0).clip(1)
+    has_spread = spreads.sum(axis=0) > ROUNDING * squares.sum(axis=0)
+    return np.sqrt(np.where(has_spread, (spreads + pooled) / (freedoms + 1), 1))
