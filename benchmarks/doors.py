@@ -29,7 +29,7 @@ from trialalloc.service.routing import router
 from trialalloc.web.pages import PUBLIC_PAGES, STAFF_PAGES
 
 USUAL = 300
-PATIENCE = 40  # seconds
+PATIENCE = 20  # seconds
 ROBUST = [{"weight": 0.8, "alpha": 12, "beta": 28}, {"weight": 0.2, "alpha": 0.5, "beta": 0.5}]
 FLOOR = {"guardrails": {"min_probability": 0.05}}
 DESIGNS = {

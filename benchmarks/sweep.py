@@ -152,7 +152,7 @@ def summarise(results):
     row(
         "Verdict",
         "Cases",
-        "Type I error over its level: mean",
+        "Type I error over alpha: mean",
         "Highest",
         "Beyond Monte Carlo error",
     )

@@ -31,7 +31,7 @@ SHARES = [[0.25] * 4, [0.05, 0.1, 0.25, 0.6], [0.7, 0.1, 0.1, 0.1]]
 class Found(NamedTuple):
     kind: str
     case: str
-    error: float  # over its level
+    error: float  # over alpha
     is_beyond: bool
     covers: dict  # by kind of interval
 
@@ -157,7 +157,7 @@ def _covers(protocol, scenario, count):
 
 
 def summarise(results):
-    row("Designs", "Cases", "Error over its level: mean", "Highest", "Beyond Monte Carlo error")
+    row("Designs", "Cases", "Error over alpha: mean", "Highest", "Beyond Monte Carlo error")
     row(*["---"] * 5)
     for kind in KINDS:
         own = [each for each in results if each.kind == kind]

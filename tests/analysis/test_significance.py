@@ -157,7 +157,7 @@ def test_a_method_whose_conditions_fail_is_left_out_with_the_reason():
 
 def test_a_measured_outcome_is_also_rerun_with_each_arms_own_spread():
     had = np.array([0, 1, 0, 0, 1, 0, 0, 0, 1, 0, 0])
-    values = np.array([-1.5, 1.7, -0.4, 0.8, 2.6, -1.6, -1.2, 0.9, 4.0, -0.6, 0.0])
+    values = np.array([0.7, 7.9, 0.2, -0.6, 1.6, -0.1, 0.1, 0.0, 2.5, -1.7, 0.8])
     squares = np.array([values[had == arm].var() * (had == arm).sum() for arm in (0, 1)])
     sds = np.sqrt((squares + squares.sum() / 9) / [8, 3])
     residuals = values - np.average(values, weights=sds[had] ** -2)

@@ -6,6 +6,7 @@ from typing import Any
 
 from trialalloc.analysis.from_simulation import Accuracy, accuracy_of
 from trialalloc.decision.design import Design
+from trialalloc.decision.verdict import RERUN
 from trialalloc.progress import Progress, unreported
 from trialalloc.protocol import Protocol
 from trialalloc.reports import design_plots
@@ -64,7 +65,8 @@ def design_report(simulation: Simulation, *, progress: Progress = unreported) ->
         by_design.append(cases := _cases(simulation, runner, place))
         name, part = cases[0].result.design, options.part(place, len(runners))
         if len(nulls) > 1:  # A single one is in the table.
-            errors[name] = curve_of(runner, nulls, first, part.part(0, 2), of_errors=True)
+            shown = _ends_and_middle(nulls) if method_of(runner.design) == RERUN else nulls
+            errors[name] = curve_of(runner, shown, first, part.part(0, 2), of_errors=True)
         if not any(case.result.is_inflated for case in cases):
             powers[name] = curve_of(runner, scaled, first, part.part(1, 2), of_errors=False)
     sections = [
@@ -88,6 +90,11 @@ def design_report(simulation: Simulation, *, progress: Progress = unreported) ->
         else None,
         curve_runs=sorted({verdict_runs(each, method_of(each), options) for each in designs}),
     )
+
+
+def _ends_and_middle(nulls: list[Scenario]) -> list[Scenario]:
+    """Re-randomisation is exact at every common rate, and slow, so these are enough to show it."""
+    return [nulls[place] for place in sorted({0, len(nulls) // 2, len(nulls) - 1})]
 
 
 def _cases(simulation: Simulation, runner: Runner, place: int) -> list[Case]:
