@@ -383,7 +383,9 @@ class Office:
             **dict.fromkeys(["POST roles", "POST revocations"], ("manager", role)),
             "POST phases": ("manager", {"change": "pause"} | WHY),
         }
-        loading = {"POST randomisation-lists": ("statistician", {"rows": self.entries} | WHY)}
+        loading = {
+            "POST randomisation-lists": ("statistician", {"rows": self.entries, "listed": 0} | WHY)
+        }
         return {
             **routes(Trial.open("http.db"), "http.db", requests),
             **routes(self.copy("http-list.db", "list.db"), "http-list.db", loading),

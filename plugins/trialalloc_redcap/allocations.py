@@ -55,43 +55,49 @@ class Allocator:
             try:
                 if (twin := seen.setdefault(key, name)) != name:
                     raise ConflictError(f"The trial cannot tell its id from {quoted(twin)}.")
-                if not self._needs_allocating(records[name], people.get(key)):
-                    continue
-                if key in unsupplied:
-                    raise WaitError("It is waiting for its site to receive packs.")
-                self._allocate(name, key in people, report)
+                if key in people:
+                    self._settle(name, records[name], people[key], report)
+                elif self._needs_allocating(records[name], unsupplied.get(key)):
+                    self._allocate(name, report)
             except _OF_ONE_RECORD as error:
                 report.note(name, error)
 
-    def _needs_allocating(self, record: Record, person: dict[str, Any] | None) -> bool:
-        """Or writing back. Refuse a record that is at odds with the trial."""
-        if person is None:
-            if self._has_allocation(record):
-                raise ConflictError("REDCap has an allocation that the trial does not.")
-            return self.screening.is_ready(record)
-        cells = self._cells(person.get("arm"), person["code"], self._pack_of(person, record))
-        if not self._lacking(record, cells):
-            return False
+    def _needs_allocating(self, record: Record, refused_with: dict[str, str] | None) -> bool:
+        if self._has_allocation(record):
+            raise ConflictError("REDCap has an allocation that the trial does not.")
         if not self.screening.is_ready(record):
-            raise ConflictError("It is in the trial, but is not ready, so it was not written.")
+            return False
+        if refused_with is not None and refused_with == self._levels(record):
+            raise WaitError("It is waiting for its site to receive packs.")
         return True
 
-    def _allocate(self, name: str, is_in_trial: bool, report: Report) -> None:
+    def _allocate(self, name: str, report: Report) -> None:
         # A pass can be long, and an allocation cannot be undone, so it rests on a fresh reading.
         record = self._read(name)
-        if not self.screening.is_ready(record) or (
-            self._has_allocation(record) and not is_in_trial
-        ):
+        if self._has_allocation(record) or not self.screening.is_ready(record):
             return
-        levels = self.screening.levels(record)
         answers = self.screening.answers(record)
-        given = self.trial.allocate(name, levels, answers=answers, actor=self.actor)
+        given = self.trial.allocate(name, self._levels(record), answers=answers, actor=self.actor)
         if not given.repeated:
             report.allocated.append(name)
             report.receipt = given.receipt
-        cells = self._cells(given.arm, given.code, given.pack)
+        retried(partial(self._write, name, self._cells(given.arm, given.code, given.pack)))
+        report.written.append(name)
+
+    def _settle(self, name: str, record: Record, person: dict[str, Any], report: Report) -> None:
+        """Write whatever REDCap lacks of someone who is in the trial."""
+        cells = self._cells(person.get("arm"), person["code"], self._pack_of(person, record))
+        if not self._lacking(record, cells):
+            return
+        if not self.screening.is_ready(record):
+            raise ConflictError("It is in the trial, but is not ready, so it was not written.")
+        # Asking again changes nothing, but is refused if this seems to be another person.
+        self.trial.allocate(name, self._levels(record), actor=self.actor)
         retried(partial(self._write, name, cells))
         report.written.append(name)
+
+    def _levels(self, record: Record) -> dict[str, str]:
+        return self.protocol.levels_of(self.screening.levels(record))
 
     def _write(self, name: str, cells: Record) -> None:
         """REDCap has no conditional write, so the fields are read just before, and again after."""
@@ -117,13 +123,13 @@ class Allocator:
                 raise ConflictError(
                     f"{quoted(field)} does not hold the trial's allocation. It was left alone."
                 )
-        return {field: value for field, value in cells.items() if not record[field]}
+        return {field: value for field, value in cells.items() if value and not record[field]}
 
     def _cells(self, arm: str | None, code: str | None, pack: str | None) -> Record:
         value = str(code) if self.protocol.blinded else self.codes[str(arm)]
         cells = {self.mapping.write_to: value}
-        if self.mapping.write_pack_to and pack:
-            cells[self.mapping.write_pack_to] = pack
+        if self.mapping.write_pack_to:  # If they have no pack, it must stay blank.
+            cells[self.mapping.write_pack_to] = pack or ""
         return cells
 
     def _pack_of(self, person: dict[str, Any], record: Record) -> str | None:
@@ -166,11 +172,12 @@ class Allocator:
         return codes
 
 
-def _still_without_packs(history: History) -> set[str]:
-    """Return those who were refused for want of packs, if nothing but refusals has come since.
-    Each refusal is logged, so to ask on every pass would fill the ledger."""
+def _still_without_packs(history: History) -> dict[str, dict[str, str]]:
+    """Return the levels of those who were refused for want of packs, if only refusals have come
+    since. Each is logged, so to ask on every pass would fill the ledger."""
     refusals = takewhile(lambda event: event.kind == "refused", reversed(history.events))
-    return {fold(each.data["participant"]) for each in refusals if each.data.get("lacked_packs")}
+    lacking = [each.data for each in refusals if each.data.get("lacked_packs")]
+    return {fold(data["participant"]): data["factors"] for data in reversed(lacking)}
 
 
 def _in_natural_order(name: str) -> list[str]:

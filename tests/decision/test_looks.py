@@ -17,6 +17,7 @@ from trialalloc import (
     calibrate,
     simulate,
 )
+from trialalloc.notices.wording import notices_of
 from trialalloc.statistics.margins import chance_within
 
 AT_ONCE = {"takes_effect": "at-once"}
@@ -155,7 +156,11 @@ def test_allocation_is_held_while_advice_that_the_verdict_rests_on_is_undecided(
             enrol(trial, None)
     assert (trial.status().allocated, trial.status().advice["drop"]) == (24, ["c"])
     assert trial.allocate("P24").repeated
+    assert trial.pooled().status().is_held
+    (look,) = trial.pooled().search_log(kind="look")
+    assert "on hold" in next(notices_of(trial.pooled(), look)).text
     trial.decide(True, reason="as advised")
+    assert not trial.status().is_held
     assert "c" not in enrol(trial, *["success"] * 6)
     assert analyse(trial, runs=10).verdict.method == "stopping-rule"
     assert trial.verify().verified

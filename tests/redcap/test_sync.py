@@ -160,6 +160,26 @@ def test_polling_a_site_without_packs_logs_one_refusal_and_goes_on_once_they_com
     assert {redcap.cell(name, "pack") for name in "12"} < {"K5", "K6", "K7", "K8"}
 
 
+def test_a_record_that_is_moved_to_a_site_with_packs_waits_no_longer(redcap):
+    with_packs()
+    redcap.save("1", **READY | {"site": "leeds"})
+    assert sync()["allocated"] == []
+    redcap.save("1", site="york")
+    assert sync()["allocated"] == ["1"]
+
+
+def test_a_pack_that_is_given_after_the_allocation_is_written_too(redcap):
+    trial = with_packs()
+    trial.enter("1", "drug", {"site": "york", "stage": "late, or spread"}, **WHY)
+    redcap.save("1", **READY, pack="K1")
+    assert '"pack" does not hold' in sync()["problems"][0]
+    redcap.save("1", pack="")
+    assert [sync()["written"] for _ in "12"] == [["1"], []]
+    pack = trial.give_pack("1", **WHY).pack
+    assert [sync()["written"] for _ in "12"] == [["1"], []]
+    assert (redcap.cell("1", "given"), redcap.cell("1", "pack")) == (CODES["drug"], pack)
+
+
 def test_questions_are_answered_by_their_fields_labels(redcap):
     trial = start(checks={"yes": {"adult": "Are they 18?"}, "no": {"pregnant": "Are they?"}})
     assert 'no field "adult"' in run().stderr

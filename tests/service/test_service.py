@@ -73,7 +73,11 @@ ROUTES = {
         None,
     ),
     "POST outcome-imports": ("manager", WHY | {"rows": [THEIRS | {"outcome": "success"}]}, None),
-    "POST randomisation-lists": ("statistician", WHY | {"rows": [{"arm": "aspirin"}]}, None),
+    "POST randomisation-lists": (
+        "statistician",
+        WHY | {"rows": [{"arm": "aspirin"}], "listed": 0},
+        None,
+    ),
     "POST sites": ("manager", WHY | {"site": "y", "phase": "paused"}, None),
     "POST caps": ("manager", WHY | {"where": {"site": "y"}, "most": 9}, None),
     "POST in-error": ("manager", MINE | WHY, None),
@@ -254,13 +258,13 @@ def test_a_randomisation_list_is_followed_and_never_shown(url):
     keys = {"settings": {"stratify_by": ["site"]}, "factors": {"site": ["x", "y"]}}
     trial = Trial.create(url, protocol("list", ARMS, **keys))
     token = trial.issue_token("statistician", "statistician", **WHY).token
-    arms = [*ARMS, *reversed(ARMS)] * 2
-    body = WHY | {"rows": [{"arm": arm, "factors": {"site": "y"}} for arm in arms]}
+    arms = [*ARMS, *reversed(ARMS)]
+    body = WHY | {"listed": 0, "rows": [{"arm": arm, "factors": {"site": "y"}} for arm in arms]}
     client = TestClient(create_app(url))
     first, again = (ask(client, token, "POST randomisation-lists", body) for _ in "12")
     assert (first.status_code, again.status_code) == (200, 409)
     assert not re.search("|".join(ARMS), first.text)
-    assert [trial.allocate(str(n), {"site": "y"}).arm for n in range(12)] == arms
+    assert [trial.allocate(str(n), {"site": "y"}).arm for n in range(6)] == arms
 
 
 def test_only_the_health_check_and_the_pages_work_without_a_token(served):

@@ -3,6 +3,9 @@ import time
 
 import pytest
 import time_machine
+from fastapi import FastAPI, Request
+from starlette.middleware import Middleware
+from starlette.middleware.sessions import SessionMiddleware
 
 from helpers import everything, execute, protocol
 from sited import (
@@ -265,6 +268,22 @@ def test_a_session_works_on_another_server_and_a_copy_of_it_ends_on_signing_out(
     assert is_signed_in(copy)
     assert "You have signed out" in nurse.send("sign-out").text
     assert not is_signed_in(copy)
+
+
+def test_a_host_that_mounts_the_pages_keeps_its_own_session(unit):
+    host = FastAPI(middleware=[Middleware(SessionMiddleware, "a secret")])
+
+    @host.get("/mine")
+    def count_visits(request: Request):
+        request.session["visits"] = request.session.get("visits", 0) + 1
+        return request.session
+
+    host.mount("", unit.app)
+    nurse = Person.joining(host, unit.url, unit.trial, "recruiter")
+    nurse.client.get("/mine")
+    assert is_signed_in(nurse)
+    nurse.send("sign-out")
+    assert nurse.client.get("/mine").json() == {"visits": 2}
 
 
 def test_taking_away_a_role_ends_their_session(unit):

@@ -8,6 +8,7 @@ import click
 import trialalloc
 from trialalloc.cli import options
 from trialalloc.cli.output import records, report, report_event
+from trialalloc.live.state.tokens import USUAL_TOKEN_DAYS
 lazy from trialalloc.live.access import ROLES, Holder
 
 
@@ -36,7 +37,7 @@ def token() -> None:
 @token.command()
 @click.argument("name")
 @options.stacked(role_option(required=True), site_option)
-@click.option("--days", default=365, help="For how long it works.")
+@click.option("--days", default=USUAL_TOKEN_DAYS, help="For how long it works.")
 @options.stacked(options.reason, options.on_trial)
 def issue(trial: trialalloc.Trial, site: str | None, as_json: bool, **arguments: Any) -> None:
     """Issue a token. NAME is who the log will say acted."""

@@ -52,6 +52,10 @@ def is_current(connection: sa.Connection) -> bool:
     return _version(connection) == HEAD
 
 
+def has_table(connection: sa.Connection, table: sa.Table) -> bool:
+    return sa.inspect(connection).has_table(table.name)
+
+
 def require_current(database: Database, connection: sa.Connection) -> None:
     if (version := _known_version(database, connection)) != HEAD:
         raise DatabaseError(

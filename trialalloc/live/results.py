@@ -76,6 +76,8 @@ class Status:
     # Each with its own `receipt`, the last event `kept`, and the receipt that it is `lost_to`.
     restores: list[dict[str, Any]]
     is_practice: bool = False
+    # True while allocation waits for a decision on a look; otherwise None.
+    is_held: bool | None = field(default=None, metadata=ABSENT_IF_NONE)
     # Each an `arm`, and `where`. A blinded view has only `where`, and none of the later fields.
     unavailable: list[dict[str, Any]] | None = field(default=None, metadata=ABSENT_IF_NONE)
     arms: dict[str, Tally] | None = field(default=None, metadata=ABSENT_IF_NONE)

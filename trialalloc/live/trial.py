@@ -34,7 +34,6 @@ from trialalloc.live.commands import (
 from trialalloc.live.commands import packs as supply
 from trialalloc.live.commands.covariates import record_covariates
 from trialalloc.live.commands.packs import Names
-from trialalloc.live.commands.tokens import USUAL_TOKEN_DAYS
 from trialalloc.live.context import Context, UnblindedReader
 from trialalloc.live.dates import When
 from trialalloc.live.events.phases import Closed, Locked, Paused, Resumed, Unlocked
@@ -55,6 +54,7 @@ from trialalloc.live.results import (
     Unblinding,
 )
 from trialalloc.live.state.packs import AVAILABLE, AWAITED, QUARANTINED, WRITTEN_OFF
+from trialalloc.live.state.tokens import USUAL_TOKEN_DAYS
 from trialalloc.live.state.totals import OVER
 from trialalloc.live.storage.copies import CopyTarget
 from trialalloc.live.typed_in import Levels, Numbers, clean_actor, clean_id, clean_reason
@@ -851,6 +851,7 @@ class Trial:
         *,
         sheet: str | None = None,
         encoding: str | None = None,
+        listed: int | None = None,
         reason: str,
         actor: str | None = None,
     ) -> Event:
@@ -861,6 +862,8 @@ class Trial:
                 policy is stratified by.
             sheet: Of a workbook.
             encoding: The file's, if it is neither UTF-8 nor Windows-1252.
+            listed: How many entries the trial has had so far. With it, a repeat is refused however
+                short it is.
 
         Returns:
             The event.
@@ -869,7 +872,7 @@ class Trial:
             InvalidInputError: The policy is not "list", or the list does not have its ratio.
             ConflictError: The list has been loaded already.
         """
-        return load_list(self._context, source, sheet, encoding, reason, actor)
+        return load_list(self._context, source, sheet, encoding, listed, reason, actor)
 
     # Changes to how it runs
 

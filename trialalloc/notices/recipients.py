@@ -64,7 +64,7 @@ def recipients(database: Target | Database, trial: str | None = None) -> list[Re
     """Return those of one `trial`, or else of them all."""
     with database_of(database).transaction(write=False) as connection:
         query = cursors.select().order_by(cursors.c.trial, cursors.c.address)
-        rows = connection.execute(query).all() if schema.is_current(connection) else []
+        rows = connection.execute(query).all() if schema.has_table(connection, cursors) else []
     return [
         Recipient(row.trial, row.address, row.kinds.split(), row.site, row.sequence, bool(row.look))
         for row in rows

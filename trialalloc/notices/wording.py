@@ -29,6 +29,8 @@ class Notice:
 def notices_of(trial: Trial, event: Event) -> Iterator[Notice]:
     if event.kind == Looked.kind:
         text = f"An interim look was taken on {in_words(event.time)}."
+        if trial.status().is_held:
+            text += " Allocation is on hold until a decision on it is recorded."
         yield _notice(trial, event.receipt, LOOK, "", "a look was taken", text)
     if event.kind == Refused.kind and event.data.get("lacked_packs"):
         site = trial.protocol.site_in(event.data["factors"])

@@ -18,6 +18,7 @@ from trialalloc.simulation.curves import curve_of, nulls_of, scaled_effects
 from trialalloc.simulation.parallel import RunOptions
 from trialalloc.simulation.results import Result, baselines
 from trialalloc.simulation.runner import Runner
+from trialalloc.simulation.scenario import Scenario
 from trialalloc.simulation.simulate import Simulation, source_for
 from trialalloc.simulation.summarising import verdict_runs
 from trialalloc.simulation.verdicts import method_of

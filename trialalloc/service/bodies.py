@@ -12,6 +12,7 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Reason = Annotated[str, Field(min_length=1, max_length=MAX_REASON_LENGTH)]
 Levels = Annotated[dict[Name, Name | int], Field(max_length=MAX_FACTORS)]
 Numbers = Annotated[dict[Name, float | None], Field(max_length=MAX_FACTORS)]
+Listed = Annotated[int, Field(description="How many it has had so far, so a repeat adds none.")]
 
 
 class Body(BaseModel):
@@ -160,7 +161,7 @@ class NewPacks(Access):
     count: int
     expiry: Name
     lot: Name | Literal[""] = ""
-    listed: int = Field(description="How many the trial has so far, so that a repeat adds none.")
+    listed: Listed
 
 
 class ListRow(Body):
@@ -170,3 +171,4 @@ class ListRow(Body):
 
 class RandomisationList(Access):
     rows: list[ListRow] = Field(min_length=1, description="In the order of allocation.")
+    listed: Listed

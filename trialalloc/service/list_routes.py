@@ -60,7 +60,8 @@ def unblinded_packs(body: bodies.Access, caller: Pharmacist) -> Response:
 def load_list(body: bodies.RandomisationList, caller: Statistician) -> Response:
     """For a statistician, in a trial whose policy is `list`."""
     table = _by_column({**row.factors, "arm": row.arm} for row in body.rows)
-    return as_json(caller.trial.load_list(table, reason=body.reason, actor=caller.name))
+    asked = body.model_dump(exclude={"rows"})
+    return as_json(caller.trial.load_list(table, **asked, actor=caller.name))
 
 
 def _as_packer(caller: Caller, reason: str) -> Trial:

@@ -57,7 +57,8 @@ class Pages:
         except TrialallocError as error:  # The database is out of reach, or needs an upgrade.
             response = self._refusal(Request({**scope, "session": {}}), error)
             return await _protected(response)(scope, receive, send)
-        return await with_session(self._serve, Request(scope), key)(scope, receive, send)
+        own = dict(scope)  # A host that mounts the pages may keep a session of its own in it.
+        return await with_session(self._serve, Request(own), key)(own, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with _closing(Request(scope, receive)) as request:

@@ -5,38 +5,38 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from trialalloc.decision.revisions import LIKE_WITH_LIKE
 from trialalloc.errors import (
     DatabaseError,
-    EnrolmentClosedError,
-    InvalidInputError,
     PolicyError,
     TrialallocError,
     WaitError,
 )
 from trialalloc.ledger.events import Event
 from trialalloc.live.access import sees_arms
+from trialalloc.live.commands.admission import (
+    ended,
+    on_hold,
+    out_of_stock,
+    require_admissible,
+    why_barred,
+    why_closed,
+)
 from trialalloc.live.commands.answers import allocation_shown, already_allocated, as_corrected
 from trialalloc.live.commands.covariates import changed_by, covariates_in, note_covariates
 from trialalloc.live.commands.looks import Looking
 from trialalloc.live.commands.packs import day_for
 from trialalloc.live.context import Context
+from trialalloc.live.decisions.hold import is_held
 from trialalloc.live.decisions.patience import Patience, UnfinishedError
 from trialalloc.live.decisions.supply import has_every_arm
 from trialalloc.live.events.allocations import Allocated, Enrolment, Refused, Request
 from trialalloc.live.results import Allocation
 from trialalloc.live.state.participant import Participant
-from trialalloc.live.state.totals import LOCKED, OPEN
 from trialalloc.live.storage.store import Store
 from trialalloc.live.typed_in import Levels, Numbers, clean_id, clean_reason
-from trialalloc.protocol.site_work import Checks
 from trialalloc.remedies import UNBLIND
-from trialalloc.text import quoted
-lazy from trialalloc.decision import verdict
 lazy from trialalloc.live.commands.ask_policy import Asking
 lazy from trialalloc.live.decisions.decider import Deciders
-
-_NO_CHECKS = Checks()
 
 
 class _PolicyFailedError(Exception):
@@ -112,38 +112,25 @@ class _Attempts:
                 if changed_by(covariates, earlier):
                     raise already_allocated(*as_corrected(store, earlier))
                 return _repeat(store, earlier, request)
-            _require_admissible(store, request, asked.answers)
+            require_admissible(store, request, asked.answers)
             if store.state.is_look_due(protocol):
                 self._looking = self._looking or Looking(self._context, self.patience)
                 self._looking.take(store)
-                if closed := _why_closed(store):
+                if closed := why_closed(store):
                     return closed
-            if store.state.advice and self._awaits_decision(store):
-                return _held(request)
-            if barrier := _why_barred(store, request):
+            if is_held(store.state, lambda: self._deciders(store).design):
+                return on_hold(request)
+            if barrier := why_barred(store, request):
                 store.record(Refused(**vars(request)), asked.reason)
                 return barrier
             day = day_for(store, request.factors)
             if day and not has_every_arm(store.packs, store.state, request.factors, day):
                 store.record(Refused(**vars(request), lacked_packs=True), asked.reason)
-                return _out_of_stock(request)
+                return out_of_stock(request)
             answer = self._ask_policy(store, request, day)
             if not isinstance(answer, TrialallocError):
                 note_covariates(store, request.participant, covariates)
             return answer
-
-    def _awaits_decision(self, store: Store) -> bool:
-        """Whether to go on with an arm that a look would drop could cost the trial its verdict."""
-        advice = store.state.advice
-        protocol = store.protocol
-        if not (advice and advice["drop"] and protocol.stopping) or advice["arm"]:
-            return False
-        if store.version.rules_revision < LIKE_WITH_LIKE:
-            return False
-        designs = [self._deciders(store).design]
-        method = verdict.method_for(designs, protocol.size, protocol.analysis.test)
-        needs_its_rule = method in (verdict.RULE, verdict.RERUN)
-        return needs_its_rule and protocol.stopping.binds_its_drops(protocol)
 
     def _deciders(self, store: Store) -> Deciders:
         """If the protocol has just been amended, they are loaded outside the lock."""
@@ -171,76 +158,7 @@ class _Attempts:
             raise
         except TrialallocError as error:
             raise _PolicyFailedError(error) from None
-        return (event, data) if isinstance(data, Allocated) else _ended()
-
-
-def _require_admissible(store: Store, request: Request, answers: Mapping[str, object]) -> None:
-    """None of these refusals is logged, so an id that should never have been typed is not kept."""
-    if closed := _why_closed(store):
-        raise closed
-    if shut := store.state.why_shut(request.factors):
-        raise _closed(shut)
-    if not isinstance(answers, Mapping):
-        raise InvalidInputError(
-            f'Give answers by name, as in {{"consent": True}}, not {answers!r}.'
-        )
-    checks = store.protocol.checks or _NO_CHECKS
-    checks.require_id(request.participant)
-    checks.require_answers(answers)
-
-
-def _held(request: Request) -> WaitError:
-    return WaitError(
-        f"{quoted(request.participant)} was not allocated: allocation is on hold until a decision "
-        "on the latest interim look is recorded. Tell the trial office."
-    )
-
-
-def _out_of_stock(request: Request) -> WaitError:
-    return WaitError(
-        f"{quoted(request.participant)} was not allocated: there are too few packs in stock here. "
-        "Ask the trial office for more, and try again once they have been received."
-    )
-
-
-def _why_closed(store: Store) -> EnrolmentClosedError | None:
-    state = store.state
-    if state.phase == LOCKED:
-        return EnrolmentClosedError("The trial is locked.")
-    if state.phase != OPEN:
-        return _closed(f"The trial is {state.phase}.")
-    if state.ending:
-        return _ended()
-    if state.allocated >= (size := store.protocol.size):
-        return _closed(f"The trial is full: all {size} participants have been allocated.")
-    if state.has_its_events:
-        return _closed(f"The trial has had its {store.protocol.last_look} events.")
-    return None
-
-
-def _ended() -> EnrolmentClosedError:
-    """A recruiter is not told what ended it, which would say how the arms compare."""
-    return _closed("Enrolment has ended, under the protocol's rules.")
-
-
-def _closed(why: str) -> EnrolmentClosedError:
-    return EnrolmentClosedError(f"{why} Outcomes can still be recorded.")
-
-
-def _why_barred(store: Store, request: Request) -> TrialallocError | None:
-    protocol = store.protocol
-    if request.unavailable and not protocol.exclusions:
-        return InvalidInputError(
-            f"{quoted(request.participant)} was not allocated: this trial does not let a recruiter "
-            "rule out an arm. An amendment can add exclusions = true to its protocol."
-        )
-    if store.state.has_choice(protocol, store.state.barred(request.factors, request.unavailable)):
-        return None
-    blind = ", since a blinded trial needs two" if protocol.blinded else ""
-    return WaitError(
-        f"{quoted(request.participant)} was not allocated: too few arms are available to them"
-        f"{blind}."
-    )
+        return (event, data) if isinstance(data, Allocated) else ended()
 
 
 def _repeat(store: Store, earlier: Participant, request: Request) -> tuple[Event, Enrolment]:

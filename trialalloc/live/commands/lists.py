@@ -25,6 +25,7 @@ def load_list(
     source: Any,
     sheet: str | None,
     encoding: str | None,
+    listed: int | None,
     reason: str,
     actor: str | None,
 ) -> Event:
@@ -43,6 +44,12 @@ def load_list(
         if store.state.lists and store.state.listed_by != by:
             raise ConflictError("The entries that are loaded have other strata.")
         loads = list(map(store.event, store.state.lists))
+        so_far = sum(event.data["count"] for event in loads)
+        if listed not in (None, so_far):
+            raise ConflictError(
+                f"The trial has {so_far:,} entries listed, not {listed:,}. If this repeats a "
+                "request, its entries are among them."
+            )
         secret = context.secret(store)
         earlier = {stratum: sealed_entries(loads, stratum) for stratum in strata}
         if any(_repeats(secret, loads, stratum, arms) for stratum, arms in strata.items()):

@@ -18,7 +18,6 @@ from trialalloc.live.typed_in import Levels
 from trialalloc.remedies import Action
 from trialalloc.text import clean_name, match, one_of, quoted
 
-USUAL_TOKEN_DAYS = 365
 MAX_TOKEN_DAYS = 3_650
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 LIVE, REVOKED, SUSPENDED = range(3)
+USUAL_TOKEN_DAYS = 365
 GRANT = "grant-"  # begins the digest of an account's role, so that no token can hash to it
 
 

@@ -1,14 +1,16 @@
 """A trial at a glance."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from trialalloc.errors import InvalidInputError
+from trialalloc.errors import InvalidInputError, PolicyError
 from trialalloc.ledger.events import canonical
 from trialalloc.live.access import sees_arms
 from trialalloc.live.context import Context, trusting_tables
 from trialalloc.live.dates import SECONDS_A_DAY, moment_of
 from trialalloc.live.decisions.faults import known_faults
+from trialalloc.live.decisions.hold import is_held
 from trialalloc.live.events.base import KINDS, place_in_words
 from trialalloc.live.events.copies import gap_in_words
 from trialalloc.live.events.fold import Fold, fitting_together
@@ -49,6 +51,7 @@ _SHOWN_WHEN_BLINDED = (
     "is_backup",
     "restores",
     "is_practice",
+    "is_held",
 )
 
 
@@ -112,6 +115,7 @@ def status_of(
         is_backup=state.copied_at is not None,
         restores=state.restores,
         is_practice=bool(protocol.practice),
+        is_held=_is_waiting(version, state) or None,
         arms={arm: kind.tally(kind.summary(totals)) for arm, totals in state.counts.items()},
         selected=state.selected,
         ending=state.ending,
@@ -154,6 +158,8 @@ def status_in_words(status: Status, wording: Wording | None = None) -> list[str]
     for shortage in status.unavailable or ():
         arm = shortage.get("arm", "at least one arm")
         lines.append(f"Unavailable {place_in_words(shortage['where'])}: {arm}.")
+    if status.is_held:
+        lines.append("Allocation is on hold until a decision on the latest look is recorded.")
     if status.advice and not status.ending:
         advice = advice_in_words(status.advice)
         lines.append(f"Awaiting a decision: {advice}." + advising("decide", "To record it"))
@@ -178,6 +184,12 @@ def _phase(protocol: Protocol, state: State) -> str:
     if state.ending:
         return "stopped"
     return "full" if state.allocated >= protocol.size or state.has_its_events else "enrolling"
+
+
+def _is_waiting(version: ProtocolVersion, state: State) -> bool:
+    with suppress(PolicyError):  # Without its plugin, nobody can be allocated anyway.
+        return _phase(version.protocol, state) == "enrolling" and is_held(state, version.design)
+    return False
 
 
 def _by_level(
