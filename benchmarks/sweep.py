@@ -197,7 +197,7 @@ def summarise(results):
 
 
 if __name__ == "__main__":
-    ends = [int(each) for each in (sys.argv[1] if sys.argv[1:] else "440").split(":")]
+    ends = [int(each) for each in (sys.argv[1] if sys.argv[1:] else "460").split(":")]
     count = int(sys.argv[2]) if sys.argv[2:] else 2_000
     results = []
     with ProcessPoolExecutor() as pool:

@@ -160,7 +160,8 @@ def test_a_measured_outcome_is_also_rerun_with_each_arms_own_spread():
     values = np.array([0.7, 7.9, 0.2, -0.6, 1.6, -0.1, 0.1, 0.0, 2.5, -1.7, 0.8])
     squares = np.array([values[had == arm].var() * (had == arm).sum() for arm in (0, 1)])
     sds = np.sqrt((squares + squares.sum() / 9) / [8, 3])
-    residuals = values - np.average(values, weights=sds[had] ** -2)
+    centred, likeliest = (np.average(values, weights=sds[had] ** -power) for power in (1, 2))
+    residuals = values - (centred + 2 * likeliest) / 3
 
     def tail(arms, measured):
         own, other = measured[arms == 1], measured[arms == 0]

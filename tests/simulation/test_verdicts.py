@@ -125,6 +125,14 @@ def test_re_randomisation_holds_its_level_when_one_arm_of_several_is_noisier():
     assert result.type_i_error.mean == pytest.approx(0.05, abs=0.011)
 
 
+@pytest.mark.slow
+def test_re_randomisation_keeps_most_of_welchs_power_when_the_larger_arm_is_noisier():
+    design = protocol("blocks", size=60, settings={"ratio": [1, 3]}, outcome=NORMAL)
+    result = result_of(design, means=[0, 2.4], sd=[1, 5])
+    assert "re-randomisation" in result.verdict
+    assert result.power.mean > 0.76  # Welch's test has 0.85.
+
+
 @pytest.mark.parametrize("factors", [SITES, THREE])
 def test_power_allows_for_a_strong_factor(factors):
     design = protocol("minimisation", size=100, outcome=NORMAL, factors=factors)

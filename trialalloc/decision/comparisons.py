@@ -175,9 +175,11 @@ class Sample:
         return _ranked_by(self.protocol, cells).statistic
 
     def spreads(self, arms: Any) -> Spreads | None:
-        """Return each trial's arms' own, if its outcome can differ in spread alone."""
+        """Return each trial's arms' own, if its outcome can differ in spread alone. A statistic
+        that is not studentised has none, since rescaling would drown a true effect in it."""
         outcome = self.protocol.outcome
-        if outcome.is_coded or isinstance(outcome, Ranked):
+        is_studentised = self.protocol.analysis.statistic == "score"
+        if outcome.is_coded or isinstance(outcome, Ranked) or not is_studentised:
             return None
         allocated = replace(self, values=np.where(arms >= 0, self.values, np.nan))
         return Spreads.of(allocated.less_main_effects(), arms, len(self.protocol.arms))

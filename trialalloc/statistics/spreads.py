@@ -6,6 +6,11 @@ import numpy as np
 
 from trialalloc.arrays import Floats
 
+# The shared mean has to be estimated. With weights of 1 / sd the noise is centred, but the reruns'
+# statistic has a variance v that is under 1, and the test errs too often. With 1 / sd² the reruns
+# keep a share 1 - v of the observed effect, and the test loses power. In large samples it is right
+# 1 / (1 + sqrt(v)) of the way from the first to the second. This is far enough for any v over 1/4.
+LEANING = 2 / 3
 ROUNDING = 1e-12  # of a sum of squares
 
 
@@ -23,19 +28,19 @@ class Spreads(NamedTuple):
         residuals = np.where(is_known, residuals, 0.0)
         sds = _sds(residuals, np.where(is_known, arms, -1), count)
         own_sds = np.take_along_axis(sds, arms.astype(np.intp), axis=0)
-        # The shared mean is known best from the quiet arms. A plain mean would leave the noise
-        # off centre, which rescaling would turn into an effect.
-        weights = is_known / own_sds**2
-        centres = (weights * residuals).sum(axis=0) / np.where(
-            is_known.any(axis=0), weights.sum(axis=0), 1
-        )
-        residuals = (residuals - centres) * is_known
+        centred, likeliest = (_mean(residuals, is_known / own_sds**power) for power in (1, 2))
+        residuals = (residuals - centred - LEANING * (likeliest - centred)) * is_known
         return cls(sds, residuals, residuals / own_sds)
 
     def shifts(self, people: Any, arms: Any, trials: Any) -> Floats:
         """Return what is added to these people's measurements, were they to have had these arms."""
         moved = self.noise[people, trials] * self.sds[arms, trials]
         return np.asarray(moved - self.residuals[people, trials])
+
+
+def _mean(residuals: Floats, weights: Floats) -> Floats:
+    totals = weights.sum(axis=0)
+    return np.asarray((weights * residuals).sum(axis=0) / np.where(totals > 0, totals, 1))
 
 
 def _sds(residuals: Floats, arms: Any, count: int) -> Floats:
