@@ -86,14 +86,18 @@ def timed(job):
     signal.alarm(PATIENCE)
     try:
         job()
-    except TimeoutError, KeyError:  # the second is a report on a job that was given up
+    except TimeoutError:
         return math.inf
+    except KeyError:  # It is a report on a job that was given up.
+        return 0
     finally:
         signal.alarm(0)
     return time.perf_counter() - start
 
 
 def shown(taken):
+    if not taken:
+        return "not run"
     return f"over {PATIENCE} s" if taken == math.inf else duration(taken)
 
 
