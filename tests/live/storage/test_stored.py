@@ -57,8 +57,9 @@ def test_a_stored_trial_verifies_gives_the_same_answers_and_carries_on(kept, tmp
     found = {name: test.p_value for name, test in analysis.tests.items()}
     if kept["release"] == "0.1.0":
         found = as_first_analysed(view.history())
-        if trial.protocol.outcome.type == "normal":  # Each arm now has its own variance.
-            earlier = {name: p for name, p in earlier.items() if "re-randomisation" not in name}
+    if trial.protocol.outcome.type == "normal" and kept["release"] in ("0.1.0", "0.2.0"):
+        # These were stored before reruns gave each arm its own spread.
+        earlier = {name: p for name, p in earlier.items() if "re-randomisation" not in name}
     assert {name: found[name] for name in earlier} == pytest.approx(earlier)
 
     with suppress(EnrolmentClosedError, WaitError):
