@@ -52,3 +52,12 @@ def commit(
 
 def refusal(problem: str, names: Collection[str], *advice: Part) -> ConflictError:
     return ConflictError(f"Nothing was imported. These are {problem}: {listed(names)}. ", *advice)
+
+
+def require_listed(stated: int | None, so_far: int, what: str) -> None:
+    """A request that says how many there are so far cannot be carried out twice."""
+    if stated not in (None, so_far):
+        raise ConflictError(
+            f"The trial has {so_far:,} {what} listed, not {stated:,}. If this repeats a request, "
+            f"its {what} are among them."
+        )

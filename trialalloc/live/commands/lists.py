@@ -7,6 +7,7 @@ from typing import Any
 from trialalloc.errors import ConflictError, InvalidInputError
 from trialalloc.ledger.events import Event, canonical
 from trialalloc.ledger.secret import Secret
+from trialalloc.live.commands.importing import require_listed
 from trialalloc.live.commands.noting import note
 from trialalloc.live.context import Context
 from trialalloc.live.decisions.listed import seal, sealed_entries
@@ -44,12 +45,7 @@ def load_list(
         if store.state.lists and store.state.listed_by != by:
             raise ConflictError("The entries that are loaded have other strata.")
         loads = list(map(store.event, store.state.lists))
-        so_far = sum(event.data["count"] for event in loads)
-        if listed not in (None, so_far):
-            raise ConflictError(
-                f"The trial has {so_far:,} entries listed, not {listed:,}. If this repeats a "
-                "request, its entries are among them."
-            )
+        require_listed(listed, sum(event.data["count"] for event in loads), "entries")
         secret = context.secret(store)
         earlier = {stratum: sealed_entries(loads, stratum) for stratum in strata}
         if any(_repeats(secret, loads, stratum, arms) for stratum, arms in strata.items()):

@@ -12,7 +12,7 @@ from trialalloc.errors import ConflictError, InvalidInputError
 from trialalloc.files import File, plain_file
 from trialalloc.ledger import schema
 from trialalloc.live.access import require_unblinded, sees_arms
-from trialalloc.live.commands.importing import Confirm, refusal
+from trialalloc.live.commands.importing import Confirm, refusal, require_listed
 from trialalloc.live.commands.packs import MAX_PACKS, ratio_of, require_packs
 from trialalloc.live.context import Context
 from trialalloc.live.dates import now
@@ -86,11 +86,7 @@ def generate_packs(
     sees_arms(context, "generating packs")
     with context.writing(actor) as store:
         _require_ready(context, store)
-        if listed not in (None, store.state.packs):
-            raise ConflictError(
-                f"The trial has {store.state.packs:,} packs listed, not {listed:,}. If this "
-                "repeats a request, its packs are among them."
-            )
+        require_listed(listed, store.state.packs, "packs")
         arms = _shuffled(ratio_of(store.protocol, store.state.kept(store.protocol)), count)
         taken = [int(pack.key) for pack in store.packs.every() if pack.key.isdecimal()]
         first = max([FIRST_NUMBER - 1, *taken]) + 1
